@@ -1,0 +1,66 @@
+"""Run the benchmarks, and rewrite the table in docs/benchmarks.md from their rows."""
+
+import argparse
+import importlib
+import json
+import re
+from pathlib import Path
+
+from benchmarks.harness import ROOT, Bench, Row
+from sclapa_cli.parallel import prepare_process
+
+AREAS = {
+    "pipeline": "The whole pipeline",
+    "reads": "Reading BAMs",
+    "sites": "Calling and counting sites",
+    "annotation": "Annotation and alignment",
+    "fusion": "Fusion and clustering",
+    "paper": "The paper's recipe, metrics and indices",
+    "cocluster": "Co-clustering",
+    "results": "Markers and the report",
+}
+PARTS = ("cases", "giant")
+HEADER = "| Case | sclapa | Peer or limit | Result | Target |\n|---|---|---|---|---|"
+
+
+def line(row: Row) -> str:
+    verdict = {True: " (met)", False: " (**missed**)", None: ""}[row.met and bool(row.met)]
+    return f"| {row.case} | {row.ours} | {row.peer} | {row.result} | {row.target}{verdict} |"
+
+
+def write_table(results: Path) -> None:
+    lines = [HEADER]
+    for area, title in AREAS.items():
+        lines.append(f"| **{title}** | | | | |")
+        for file in (results / f"{area}.{part}.json" for part in PARTS):
+            lines += json.loads(file.read_text()) if file.exists() else []
+    page = ROOT / "docs" / "benchmarks.md"
+    table = "\n".join(lines) + "\n"
+    page.write_text(re.sub(r"(?m)^\| Case \|.*\n(\|.*\n)+", lambda _: table, page.read_text()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("areas", nargs="*", default=list(AREAS), help=", ".join(AREAS))
+    parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
+    parser.add_argument("--scale", type=float, default=1.0, help="shrink inputs; writes no table")
+    parser.add_argument("--work", type=Path, default=ROOT / "benchmarks" / "work")
+    arguments = parser.parse_args()
+    bench = Bench(arguments.work.resolve(), arguments.scale)
+    results = bench.work / f"results-{bench.scale:g}"
+    results.mkdir(parents=True, exist_ok=True)
+    for area in arguments.areas:
+        module = importlib.import_module(f"benchmarks.{area}")
+        for part in (part for part in arguments.parts if hasattr(module, part)):
+            lines = []
+            for row in getattr(module, part)(bench):
+                lines.append(line(row))
+                print(lines[-1], flush=True)
+            (results / f"{area}.{part}.json").write_text(json.dumps(lines))
+    if bench.scale == 1:
+        write_table(results)
+
+
+if __name__ == "__main__":
+    prepare_process()
+    main()

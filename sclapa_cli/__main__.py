@@ -1,0 +1,3 @@
+from sclapa_cli.commands.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""From a graph of cells to labels."""

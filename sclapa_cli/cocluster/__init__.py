@@ -1,0 +1,1 @@
+"""coupleCoC+: co-clustering of a target data set, helped by a source and by unlinked features."""

@@ -1,0 +1,110 @@
+"""The entry point: finds the commands, and turns every expected error into one line."""
+
+import errno
+import importlib
+import importlib.util
+import logging
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from sclapa_cli import __version__, parallel
+from sclapa_cli.commands import terminal
+from sclapa_cli.commands.flags import with_flags
+from sclapa_cli.errors import DataError, UsageError
+
+COMMANDS = {
+    "The whole pipeline": ("run", "demo", "simulate"),
+    "Reads to matrices": ("align", "call-pa", "annotate", "count"),
+    "Matrices to labels": ("distance", "fuse", "cluster", "cocluster"),
+    "Results": ("evaluate", "compare", "markers", "report", "plot"),
+}
+
+_NO_ROOM = "Free some space, or point -o and TMPDIR elsewhere, then run the same command again"
+_REMEDIES = {
+    errno.ENOSPC: _NO_ROOM,
+    errno.EDQUOT: _NO_ROOM,
+    errno.EFBIG: _NO_ROOM,
+    errno.EACCES: "Check its permissions",
+    errno.EROFS: "Point -o and TMPDIR at folders that can be written",
+}
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sclapa {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """From single-cell FASTQ or BAM to poly(A) sites, fused clusters and a report."""
+
+
+def build_app(only: str | None = None) -> typer.Typer:
+    """The Typer application: just the command `only` if there is one, which starts faster."""
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    panels = {name: panel for panel, names in COMMANDS.items() for name in names}
+    for name in [only] if only in panels else panels:
+        function = name.replace("-", "_")
+        if not importlib.util.find_spec(f"sclapa_cli.commands.{function}"):
+            continue
+        module = importlib.import_module(f"sclapa_cli.commands.{function}")
+        if hasattr(module, "SUBCOMMANDS"):
+            group = typer.Typer(help=module.__doc__)
+            for subname, subcommand in module.SUBCOMMANDS.items():
+                group.command(subname)(with_flags(subcommand))
+            app.add_typer(group, name=name, rich_help_panel=panels[name])
+        else:
+            app.command(name, rich_help_panel=panels[name])(with_flags(getattr(module, function)))
+    return app
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit code."""
+    arguments = list(arguments) or ["--help"]
+    try:
+        return build_app(arguments[0])(arguments, prog_name="sclapa", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        return _fail(error.format_message(), 2)  # type: ignore[attr-defined]
+    except UsageError as error:
+        return _fail(error, 2)
+    except DataError as error:
+        return _fail(error, 1)
+    except OSError as error:
+        remedy = _REMEDIES.get(error.errno or 0, "Check the path and the file")
+        return _fail(DataError(error.strerror or str(error), remedy, error.filename), 1)
+    except MemoryError:
+        return _fail("Out of memory. Give the job more, or lower --memory or --threads.", 1)
+
+
+def _fail(message: object, code: int) -> int:
+    if terminal.log.isEnabledFor(logging.DEBUG):
+        traceback.print_exc()
+    print("error:", *str(message).split(), file=sys.stderr)
+    return code
+
+
+def main() -> None:
+    parallel.prepare_process()
+    # A scheduler's SIGTERM unwinds like Ctrl-C, so that workers and temporary files go too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        code = execute(sys.argv[1:])
+    except KeyboardInterrupt:
+        code = 130
+    if code == 130:
+        print("Interrupted.", file=sys.stderr)
+    sys.exit(code)

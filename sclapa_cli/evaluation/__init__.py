@@ -1,0 +1,1 @@
+"""Indices, markers and differential usage."""

@@ -1,0 +1,175 @@
+"""Matrices in every form that users bring, as cells × features AnnData."""
+
+import json
+import logging
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from sclapa_cli.errors import DataError, blame
+from sclapa_cli.formats.cells import match_cells
+from sclapa_cli.formats.output import atomic
+from sclapa_cli.formats.tenx import read_10x_folder, read_10x_h5
+from sclapa_cli.formats.text_matrix import read_text_matrix
+from sclapa_cli.options import MatrixOptions
+from sclapa_cli.parallel import chunks
+
+FORMAT_VERSION = 1
+_VALUES_AT_ONCE = 1 << 20
+
+log = logging.getLogger(__name__)
+
+
+def read_matrix(path: Path, options: MatrixOptions = MatrixOptions()) -> AnnData:  # noqa: B008
+    """Read a matrix: finite CSR values, with distinct cell and feature names."""
+    with blame(path):
+        return _checked(_read(path, options), path)
+
+
+def read_layers(
+    paths: Sequence[Path],
+    options: MatrixOptions = MatrixOptions(),  # noqa: B008
+) -> list[AnnData]:
+    """Read several layers and keep the cells that all have, named and ordered as in the first.
+
+    Each layer's `uns["unshared_cells"]` says how many of its cells were dropped.
+    """
+    layers = [_read(path, options) for path in paths]
+    if options.orientation == "auto":
+        _agree_on_orientation(layers)
+    for at, path in enumerate(paths):
+        with blame(path):
+            layers[at] = _checked(layers[at], path)
+    names = layers[0].obs_names
+    for layer, path in zip(layers[1:], paths[1:], strict=True):
+        with blame(path):
+            names = names[match_cells(names, layer.obs_names)[0]]
+    for at, (layer, path) in enumerate(zip(layers, paths, strict=True)):
+        rows, dropped = match_cells(names, layer.obs_names)[1], layer.n_obs - len(names)
+        if dropped:
+            log.warning("%s: left out %d cells that another layer lacks", path, dropped)
+        if not np.array_equal(rows, np.arange(layer.n_obs)):
+            layers[at] = layer[rows].copy()
+        layers[at].obs_names = names
+        layers[at].uns["unshared_cells"] = dropped
+    return layers
+
+
+def _agree_on_orientation(layers: list[AnnData]) -> None:
+    """Turn a text table round if its cell names are found along its other side."""
+
+    def share(first: pd.Index, second: pd.Index) -> bool:
+        try:
+            return bool(len(match_cells(first.unique(), second.unique())[0]))
+        except DataError:
+            return False
+
+    def sides(layer: AnnData) -> list[tuple[bool, pd.Index]]:
+        turnable = layer.uns.get("orientation_guessed", False)
+        return [(False, layer.obs_names), (True, layer.var_names)][: 1 + turnable]
+
+    if not any(layer.uns.get("orientation_guessed") for layer in layers):
+        return
+    for turn_first, cells in sides(layers[0]):
+        turns = [[turn for turn, names in sides(x) if share(cells, names)] for x in layers[1:]]
+        if all(turns):
+            for at, turn in enumerate([turn_first, *(options[0] for options in turns)]):
+                layers[at] = layers[at].T if turn else layers[at]
+            return
+
+
+def _read(path: Path, options: MatrixOptions) -> AnnData:
+    path.stat()
+    with blame(path), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(Observation|Variable) names are not unique")
+        if path.is_dir() or ".mtx" in path.suffixes:
+            return read_10x_folder(path)
+        if not h5py.is_hdf5(path) and path.suffix.lower() not in (".h5", ".h5ad"):
+            return read_text_matrix(path, options.orientation)
+        try:
+            return _read_hdf5(path)
+        except (OSError, KeyError, TypeError, ValueError) as error:
+            cause = f"it is not a whole .h5ad or 10x .h5 file ({error})"
+            raise DataError(cause, "Copy or export it again") from error
+
+
+def _read_hdf5(path: Path) -> AnnData:
+    with h5py.File(path) as file:
+        if "obs" not in file:
+            return read_10x_h5(file)
+        if "mod" in file:
+            raise DataError("it holds several modalities", "Save each one as its own .h5ad")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # anndata's remarks on files of its older versions
+        matrix = anndata.read_h5ad(path)
+    if matrix.uns.get("sclapa", {}).get("format_version", 0) > FORMAT_VERSION:
+        raise DataError("a newer sclapa wrote it", "Upgrade sclapa")
+    return matrix
+
+
+def _checked(matrix: AnnData, path: Path) -> AnnData:
+    if not matrix.n_obs:
+        raise DataError("it has no cells", "Check that it is the right file")
+    if not matrix.obs_names.is_unique:
+        name = matrix.obs_names[matrix.obs_names.duplicated()][0]
+        remedy = "Give each cell its own name, for instance with its sample as a prefix"
+        raise DataError(f"two cells are named '{name}'", remedy)
+    if not matrix.var_names.is_unique:
+        log.info("%s: repeated feature names get the suffixes -1, -2, …", path)
+        matrix.var_names = anndata.utils.make_index_unique(matrix.var_names.astype(str))
+    if matrix.X is not None:
+        matrix.X = _as_csr(matrix)
+    elif kind_of(matrix) is None:
+        raise DataError("it has no matrix in X", "Save the counts as X")
+    return matrix
+
+
+def _as_csr(matrix: AnnData) -> sparse.csr_matrix:
+    values = matrix.X if isinstance(matrix.X, sparse.csr_matrix) else sparse.csr_matrix(matrix.X)
+    if values.dtype not in (np.float32, np.float64):
+        values.data = values.data.astype(np.float32)
+    values.sum_duplicates()
+    if not np.isfinite(values.data.sum(dtype=np.float64)):
+        at = np.flatnonzero(~np.isfinite(values.data))[0]
+        cell = matrix.obs_names[np.searchsorted(values.indptr, at, side="right") - 1]
+        cause = f"'{matrix.var_names[values.indices[at]]}' is {values.data[at]} in cell '{cell}'"
+        raise DataError(cause, "Fill in or remove the missing values")
+    if not values.data.all():
+        values.eliminate_zeros()
+    return values
+
+
+def holds_counts(values: sparse.csr_matrix) -> bool:
+    """Whether all values are whole and none is negative, as opposed to already normalised."""
+    parts = (values.data[start:stop] for start, stop in chunks(values.nnz, _VALUES_AT_ONCE))
+    return all(part.min() >= 0 and np.array_equal(part, np.rint(part)) for part in parts)
+
+
+def write_h5ad(matrix: AnnData, path: Path, kind: str, record: dict[str, Any]) -> None:
+    """Write an .h5ad whose `uns["sclapa"]` holds its kind, format version and `provenance`."""
+    matrix.uns["sclapa"] = {
+        "kind": kind,
+        "format_version": FORMAT_VERSION,
+        "version": record["version"],
+        "provenance": json.dumps(record),
+    }
+    with atomic(path) as temporary:
+        matrix.write_h5ad(temporary)
+
+
+def kind_of(matrix: AnnData) -> str | None:
+    """The kind given to `write_h5ad`, or None for a file that is not ours."""
+    return matrix.uns.get("sclapa", {}).get("kind")
+
+
+def provenance_of(matrix: AnnData) -> dict[str, Any]:
+    """The record given to `write_h5ad`; empty for a file that is not ours."""
+    return json.loads(matrix.uns.get("sclapa", {}).get("provenance", "{}"))

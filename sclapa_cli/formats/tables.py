@@ -1,0 +1,164 @@
+"""Small tables: those that people make by hand or save from a spreadsheet, and our own TSVs."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sclapa_cli.errors import DataError
+from sclapa_cli.formats.output import atomic
+from sclapa_cli.formats.text import open_text
+
+SEPARATORS = ("\t", ",", ";", "|", " ")
+_LINES_TO_SAMPLE = 200
+
+# Text that a spreadsheet would run as a formula, or that already starts with our guard.
+# A bare sign (a strand) and a signed number are harmless.
+_FORMULA = r"^(?='*(?:[=@\t\r]|[+-](?!\d*\.?\d*$)))"
+_GUARDED = r"^'" + _FORMULA[1:]
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """The fields of one line, unquoted and stripped."""
+    line = line.strip() if separator == " " else line
+    fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [field.strip() for field in fields]
+
+
+def find_separator(lines: Sequence[str], candidates: Sequence[str] = SEPARATORS) -> str:
+    """The first of the candidates that splits most lines; a tab if none does."""
+    lines = lines[:_LINES_TO_SAMPLE]
+    for separator in candidates:
+        if 2 * sum(len(split_line(line, separator)) > 1 for line in lines) > len(lines):
+            return separator
+    return "\t"
+
+
+def read_rows(path: Path) -> list[tuple[int, list[str]]]:
+    """The line numbers and fields of a table's rows. Empty rows and empty columns are dropped."""
+    with open_text(path) as file:
+        lines = [(n, line) for n, line in enumerate(file, 1) if line.strip('\t,;|" \n\xa0')]
+        separator = find_separator([line for _, line in lines if not line.startswith("#")])
+        rows = [(number, split_line(line, separator)) for number, line in lines]
+    if not rows:
+        raise DataError("it is empty", "Check that it is the right file", path)
+    used = sorted({at for _, fields in rows for at, field in enumerate(fields) if field})
+    return [(n, [fields[at] for at in used if at < len(fields)]) for n, fields in rows]
+
+
+def plain_name(name: str) -> str:
+    """A column name with case, spaces and punctuation set aside."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def read_table(
+    path: Path,
+    columns: Mapping[str, Sequence[str]],
+    *,
+    required: int | None = None,
+    positional: bool = False,
+) -> pd.DataFrame:
+    """Read the named columns of a hand-made table, as text, indexed by line number.
+
+    `columns` maps each name to its other spellings, best first. The first `required` of them
+    (all, by default) must be there. With `positional`, a table of exactly those columns is
+    also read under any other header or none; the caller then sees a header as a first row.
+    """
+    needed = list(columns)[:required]
+    rows = read_rows(path)
+    width = Counter(len(fields) for _, fields in rows).most_common(1)[0][0]
+    for start, (_, header) in enumerate(rows[:_LINES_TO_SAMPLE]):
+        # R writes no name above its row names, and pandas an empty one.
+        header = [""] * (width - len(header) == 1 and start == 0) + header
+        places = _find_columns(header, columns, path)
+        if all(name in places for name in needed):
+            body = [row for row in rows[start + 1 :] if row[1] != rows[start][1]]
+            return _frame(body, places, len(header), path)
+    body = [row for row in rows if not row[1][0].startswith("#")]
+    while body and len([field for field in body[0][1] if field]) < len(needed):
+        body.pop(0)
+    if positional and body and width == len(needed):
+        return _frame(body, {name: at for at, name in enumerate(needed)}, width, path)
+    first = ", ".join((body or rows)[0][1][:8])
+    raise DataError(
+        f"no header row names the columns {' and '.join(needed)} (the table starts '{first}')",
+        "Add or rename them",
+        path,
+    )
+
+
+def _find_columns(
+    header: list[str], columns: Mapping[str, Sequence[str]], path: Path
+) -> dict[str, int]:
+    names = [plain_name(name) for name in header]
+    places = {}
+    for column, aliases in columns.items():
+        for spelling in map(plain_name, (column, *aliases)):
+            if spelling and names.count(spelling) > 1 and len(set(names)) > 1:
+                raise DataError(f"two columns are named '{spelling}'", "Rename one", path)
+            if spelling in (names if spelling else names[:1]):
+                places[column] = names.index(spelling)
+                break
+    return places
+
+
+def _frame(
+    rows: list[tuple[int, list[str]]], places: dict[str, int], width: int, path: Path
+) -> pd.DataFrame:
+    rows = [row for row in rows if not row[1][0].startswith("#")]
+    if not rows:
+        raise DataError("it has a header and no rows", "Check that it is the right file", path)
+    for number, fields in rows:
+        if any(fields[width:]):
+            cause = f"line {number} has {len(fields)} fields where the table has {width}"
+            raise DataError(cause, "Put quotes round a value that holds the separator", path)
+    data = {
+        name: [fields[at] if at < len(fields) else "" for _, fields in rows]
+        for name, at in places.items()
+    }
+    return _substitute(pd.DataFrame(data, index=[number for number, _ in rows]), _GUARDED, "")
+
+
+def _substitute(frame: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
+    """Apply a substitution to a frame's text, once for each distinct value."""
+    compiled = re.compile(pattern)
+
+    def change(value: Any) -> Any:
+        return compiled.sub(replacement, value, count=1) if isinstance(value, str) else value
+
+    frame = frame.rename(columns=change)
+    for name in frame.select_dtypes(exclude=["number", "bool"]):
+        changed = {value: new for value in frame[name].unique() if (new := change(value)) != value}
+        changed = {value: new for value, new in changed.items() if isinstance(value, str)}
+        if changed:
+            frame[name] = frame[name].astype(object).map(lambda x, new=changed: new.get(x, x))
+    return frame
+
+
+def write_table(frame: pd.DataFrame, path: Path) -> None:
+    """Write a TSV, without the index. Text that looks like a formula gets a leading apostrophe."""
+    with atomic(path) as temporary:
+        guarded = _substitute(frame, _FORMULA, "'")
+        guarded.to_csv(temporary, sep="\t", index=False, float_format="%.7g")
+
+
+def read_own_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
+    """Read what `write_table` wrote. The columns `text` stay text even if they look numeric."""
+    with open_text(path) as file:
+        try:
+            frame = pd.read_csv(
+                file,
+                sep="\t",
+                dtype=dict.fromkeys(text, str),
+                keep_default_na=False,
+                na_values=[""],
+                low_memory=False,
+            )
+        except (pd.errors.ParserError, pd.errors.EmptyDataError) as error:
+            remedy = "Run the step that writes it again"
+            raise DataError(f"it is not a table ({error})", remedy, path) from error
+    return _substitute(frame, _GUARDED, "")

@@ -1,0 +1,139 @@
+"""Options are declared once, as dataclass fields, and serve a step, `run` and the config file."""
+
+import dataclasses
+import os
+import types
+import typing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+
+def option(
+    default: Any,
+    help: str,
+    *,
+    short: str | None = None,
+    low: float | None = None,
+    high: float | None = None,
+) -> Any:
+    """Declare a dataclass field that is also a command-line flag and a config key."""
+    return dataclasses.field(
+        default=default, metadata={"help": help, "short": short, "low": low, "high": high}
+    )
+
+
+@dataclass(frozen=True)
+class Option:
+    """One declared option, with its type taken apart."""
+
+    name: str
+    default: Any
+    kind: Any  # int, float, str, bool, Path or a Literal
+    repeatable: bool
+    help: str
+    short: str | None
+    low: float | None
+    high: float | None
+
+    @property
+    def key(self) -> str:
+        """The name as users type it."""
+        return self.name.replace("_", "-")
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return typing.get_args(self.kind)
+
+    def parse(self, value: Any) -> Any:
+        """Convert what a user typed, or raise a `ValueError` that says what is valid."""
+        if not self.repeatable:
+            return self._parse_one(value)
+        items = value if isinstance(value, list | tuple) else [value]
+        if self.kind is not Path:
+            items = [part.strip() for item in items for part in str(item).split(",")]
+        return tuple(self._parse_one(item) for item in items)
+
+    def _parse_one(self, value: Any) -> Any:
+        if isinstance(value, list | dict):
+            raise ValueError("it takes a single value")
+        text = str(value).strip()
+        if self.kind is bool:
+            return _choose(text, ("true", "yes", "false", "no")) in ("true", "yes")
+        if self.choices:
+            return _choose(text, self.choices)
+        return self._parse_number(text) if self.kind in (int, float) else self.kind(text)
+
+    def _parse_number(self, text: str) -> float:
+        try:
+            number = float(text)
+        except ValueError:
+            raise ValueError(f"'{text}' is not a number") from None
+        if self.kind is int and not number.is_integer():
+            raise ValueError(f"'{text}' is not a whole number")
+        if self.low is not None and not number >= self.low:
+            raise ValueError(f"{text} is not at least {self.low}")
+        if self.high is not None and not number <= self.high:
+            raise ValueError(f"{text} is not at most {self.high}")
+        return self.kind(number)
+
+
+def _choose(text: str, choices: tuple[str, ...]) -> str:
+    for choice in choices:
+        if choice.casefold() == text.casefold():
+            return choice
+    raise ValueError(f"'{text}' is not one of {', '.join(choices)}")
+
+
+def options_of(group: Any) -> list[Option]:
+    """The options that a dataclass declares."""
+    hints = typing.get_type_hints(group)
+    found = []
+    for field in dataclasses.fields(group):
+        if not field.metadata:
+            continue
+        kind = hints[field.name]
+        if typing.get_origin(kind) in (typing.Union, types.UnionType):
+            kind = typing.get_args(kind)[0]
+        repeatable = typing.get_origin(kind) is tuple
+        kind = typing.get_args(kind)[0] if repeatable else kind
+        found.append(Option(field.name, field.default, kind, repeatable, **field.metadata))
+    return found
+
+
+def available_cpus() -> int:
+    """The CPUs that this job may use: its affinity, capped by what a batch scheduler granted."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cpus = len(affinity(0)) if affinity else os.cpu_count() or 1
+    grants = ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC")
+    granted = [int(value) for name in grants if (value := os.environ.get(name, "")).isdigit()]
+    return max(1, min([cpus, *granted]))
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """General"""
+
+    threads: int = option(0, "Threads to use; 0 means the CPUs that this job may use.", low=0)
+    seed: int = option(0, "Seed of every random choice.", low=0, high=2**31 - 1)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "threads", self.threads or available_cpus())
+
+
+@dataclass(frozen=True)
+class Preset:
+    """General"""
+
+    preset: Literal["default", "paper"] = option(
+        "default", "'paper' follows the published scAPAtrap and scLAPA recipes."
+    )
+
+
+@dataclass(frozen=True)
+class MatrixOptions:
+    """Text matrices"""
+
+    orientation: Literal["auto", "features-by-cells", "cells-by-features"] = option(
+        "auto", "Rows and columns of a CSV or TSV matrix; 'auto' goes by the cell names."
+    )

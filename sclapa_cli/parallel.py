@@ -1,0 +1,95 @@
+"""The one source of parallelism: threads over fixed chunks of compiled, GIL-free work.
+
+BLAS and OpenMP stay on one thread and chunks never depend on the thread count, so a job is
+never oversubscribed and its results are the same on any number of threads.
+"""
+
+import atexit
+import functools
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sclapa_cli.options import available_cpus
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+SINGLE_THREADED = dict.fromkeys(
+    (
+        "OMP_NUM_THREADS",
+        "OPENBLAS_NUM_THREADS",
+        "MKL_NUM_THREADS",
+        "VECLIB_MAXIMUM_THREADS",
+        "NUMBA_NUM_THREADS",
+        "NUMEXPR_NUM_THREADS",
+    ),
+    "1",
+)
+
+_threads = available_cpus()
+_local = threading.local()
+
+
+def prepare_process() -> None:
+    """Pin the numerical libraries and give their caches a home. Call before importing them."""
+    os.environ.update(SINGLE_THREADED)
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser())
+    if not os.access(home if home.exists() else home.parent, os.W_OK):
+        cache = _private_cache()
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(cache / "numba"))
+        os.environ.setdefault("MPLCONFIGDIR", str(cache / "matplotlib"))
+
+
+def _private_cache() -> Path:
+    """A folder in TMPDIR that no other user can write: compiled code is loaded from it."""
+    folder = Path(tempfile.gettempdir()) / f"sclapa-cache-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    status = folder.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        folder = Path(tempfile.mkdtemp(prefix="sclapa-cache-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def use_threads(threads: int) -> None:
+    """Set how many threads `thread_map` uses."""
+    global _threads
+    _threads = threads
+
+
+def kernel(function: Callable[..., Any] | None = None, **settings: Any) -> Any:
+    """Compile with Numba, cached on disk and free of the GIL."""
+    import numba
+
+    if function is None:
+        return functools.partial(kernel, **settings)
+    defaults = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return numba.njit(**defaults | settings)(function)
+
+
+def chunks(total: int, size: int) -> list[tuple[int, int]]:
+    """Cut `range(total)` into (start, stop) pairs of at most `size`."""
+    return [(start, min(start + size, total)) for start in range(0, total, size)]
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Apply `function` to each item on the job's threads, in order. A nested call is serial."""
+    items = list(items)
+    if _threads == 1 or len(items) < 2 or getattr(_local, "pooled", False):
+        return [function(item) for item in items]
+    pool = thread_pool(_threads)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def thread_pool(threads: int) -> ThreadPoolExecutor:
+    """A pool in whose threads `thread_map` starts no further threads."""
+    return ThreadPoolExecutor(threads, initializer=lambda: setattr(_local, "pooled", True))

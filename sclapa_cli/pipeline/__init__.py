@@ -1,0 +1,1 @@
+"""The order of steps, the config file, resuming and executors."""

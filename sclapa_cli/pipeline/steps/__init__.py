@@ -1,0 +1,1 @@
+"""One module a step: files in, the science packages called, files out."""

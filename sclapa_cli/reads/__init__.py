@@ -1,0 +1,1 @@
+"""From FASTQ and BAM to molecules: STARsolo, barcodes and UMIs."""

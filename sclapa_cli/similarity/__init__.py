@@ -1,0 +1,1 @@
+"""From count matrices to a fused graph of cells."""

@@ -1,0 +1,1 @@
+"""Poly(A) sites: tails, peaks, priming, annotation and counting."""
