@@ -1,0 +1,16 @@
+from sclapa_cli.commands import terminal
+from sclapa_cli.commands.arguments import OutputFolder
+from sclapa_cli.options import Runtime
+from sclapa_cli.simulation.options import SimulationOptions
+
+
+def simulate(output: OutputFolder, options: SimulationOptions, runtime: Runtime) -> None:
+    """Make a 10x-like experiment with known truth: genome, GTF, BAM and FASTQ."""
+    from sclapa_cli.pipeline.steps import simulate as step
+
+    summary = step.simulate(output, options, runtime)
+    terminal.log.info(
+        "Wrote %s reads of %s cells and %s poly(A) sites to %s",
+        *(f"{summary[name]:,}" for name in ("reads", "cells", "sites")),
+        output,
+    )
