@@ -8,6 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+# Input files that are arguments of a step and options of `run`.
+GTF_HELP = "Gene annotation, GTF or GFF3."
+GENOME_HELP = "Genome FASTA."
+TRUTH_HELP = "Known labels to score against."
+BARCODES_HELP = (
+    "Cell barcodes: one list for all samples, or repeat it for each. "
+    "Without it, cells are called from their UMI counts."
+)
+
 
 def option(
     default: Any,
@@ -31,6 +40,7 @@ class Option:
     default: Any
     kind: Any  # int, float, str, bool, Path or a Literal
     repeatable: bool
+    heading: str
     help: str
     short: str | None
     low: float | None
@@ -44,6 +54,10 @@ class Option:
     @property
     def choices(self) -> tuple[str, ...]:
         return typing.get_args(self.kind)
+
+    @property
+    def description(self) -> str:
+        return f"{self.help} One of: {', '.join(self.choices)}." if self.choices else self.help
 
     def parse(self, value: Any) -> Any:
         """Convert what a user typed, or raise a `ValueError` that says what is valid."""
@@ -86,19 +100,32 @@ def _choose(text: str, choices: tuple[str, ...]) -> str:
 
 
 def options_of(group: Any) -> list[Option]:
-    """The options that a dataclass declares."""
+    """The options of a dataclass and those nested in it. Its docstring's first line heads them."""
     hints = typing.get_type_hints(group)
+    heading = group.__doc__.splitlines()[0].rstrip(".")
     found = []
     for field in dataclasses.fields(group):
-        if not field.metadata:
-            continue
         kind = hints[field.name]
+        if not field.metadata:
+            found += options_of(kind) if dataclasses.is_dataclass(kind) else []
+            continue
         if typing.get_origin(kind) in (typing.Union, types.UnionType):
             kind = typing.get_args(kind)[0]
         repeatable = typing.get_origin(kind) is tuple
         kind = typing.get_args(kind)[0] if repeatable else kind
-        found.append(Option(field.name, field.default, kind, repeatable, **field.metadata))
+        found.append(Option(field.name, field.default, kind, repeatable, heading, **field.metadata))
     return found
+
+
+def build(group: Any, given: dict[str, Any]) -> Any:
+    """Make an option group from the values that were given, and defaults for the rest."""
+    values = {}
+    for name, kind in typing.get_type_hints(group).items():
+        if dataclasses.is_dataclass(kind):
+            values[name] = build(kind, given)
+        elif name in given:
+            values[name] = given[name]
+    return group(**values)
 
 
 def available_cpus() -> int:

@@ -5,16 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
+from sclapa_cli.options import BARCODES_HELP, GENOME_HELP, GTF_HELP, TRUTH_HELP
+
 OutputFolder = Annotated[Path, Option("-o", "--output", metavar="DIR", help="Folder to write to.")]
 OutputFile = Annotated[Path, Option("-o", "--output", metavar="FILE", help="File to write.")]
-Gtf = Annotated[Path | None, Option(metavar="FILE", help="Gene annotation, GTF or GFF3.")]
-Genome = Annotated[Path | None, Option(metavar="FILE", help="Genome FASTA.")]
-Barcodes = Annotated[
-    list[Path] | None,
-    Option(
-        metavar="FILE",
-        help="Cell barcodes: one list for all samples, or repeat it for each. "
-        "Without it, cells are called from their UMI counts.",
-    ),
-]
-Truth = Annotated[Path | None, Option(metavar="FILE", help="Known labels to score against.")]
+Gtf = Annotated[Path | None, Option(metavar="FILE", help=GTF_HELP)]
+Genome = Annotated[Path | None, Option(metavar="FILE", help=GENOME_HELP)]
+Barcodes = Annotated[list[Path] | None, Option(metavar="FILE", help=BARCODES_HELP)]
+Truth = Annotated[Path | None, Option(metavar="FILE", help=TRUTH_HELP)]

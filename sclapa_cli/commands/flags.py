@@ -11,9 +11,9 @@ import typer
 from sclapa_cli import parallel
 from sclapa_cli.commands import terminal
 from sclapa_cli.errors import UsageError
-from sclapa_cli.options import Option, Runtime, option, options_of
+from sclapa_cli.options import Option, Runtime, build, option, options_of
 
-_METAVARS = {"int": "N", "float": "X", "Path": "FILE"}
+_METAVARS = {"int": "N", "float": "X", "Path": "PATH"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,32 +24,32 @@ class _Verbosity:
     verbose: bool = option(False, "Print details, and the traceback of an error.", short="-v")
 
 
-def groups_of(command: Callable[..., None]) -> dict[str, Any]:
-    """The parameters of a command that are option groups, by name."""
-    hints = typing.get_type_hints(command)
-    return {name: hint for name, hint in hints.items() if dataclasses.is_dataclass(hint)}
-
-
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Wrap a command so that Typer sees one flag for each field of its option groups."""
-    groups = groups_of(command)
+    """Wrap a command so that Typer sees one flag for each field of its option groups.
+
+    If the command has a `config` file, that fills in the flags which are not given.
+    """
     hints = typing.get_type_hints(command, include_extras=True)
+    groups = {name: hint for name, hint in hints.items() if dataclasses.is_dataclass(hint)}
     parameters = [
         parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=hints[name])
         for name, parameter in inspect.signature(command).parameters.items()
         if name not in groups
     ]
-    for group in dict.fromkeys([*groups.values(), _Verbosity]):
-        parameters += [_flag(declared, heading(group)) for declared in options_of(group)]
+    declared = [each for group in [*groups.values(), _Verbosity] for each in options_of(group)]
+    parameters += map(_flag, declared)
 
     def wrapper(**values: Any) -> None:
-        verbosity = _collect(_Verbosity, values)
+        given = _parse(declared, values)
+        verbosity = build(_Verbosity, given)
         terminal.set_up(quiet=verbosity.quiet, verbose=verbosity.verbose)
-        collected = {name: _collect(group, values) for name, group in groups.items()}
-        for group in collected.values():
-            if isinstance(group, Runtime):
-                parallel.use_threads(group.threads)
-        command(**values, **collected)
+        if values.get("config"):
+            from sclapa_cli.formats.config import read_config
+
+            settable = [each for group in groups.values() for each in options_of(group)]
+            given = read_config(values["config"], settable) | given
+        parallel.use_threads(build(Runtime, given).threads)
+        command(**values, **{name: build(group, given) for name, group in groups.items()})
 
     wrapper.__doc__ = command.__doc__
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -57,47 +57,44 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def heading(group: Any) -> str:
-    """The first line of a group's docstring titles its flags in the help."""
-    return group.__doc__.splitlines()[0].rstrip(".")
-
-
-def _flag(declared: Option, panel: str) -> inspect.Parameter:
+def _flag(declared: Option) -> inspect.Parameter:
     """Values arrive as text, for `Option.parse` to convert as it does for the config file."""
-    names, help, default = [f"--{declared.key}"], declared.help, declared.default
-    annotation: Any = str | None
+    name, metavar = f"--{declared.key}", _METAVARS.get(declared.kind.__name__, "TEXT")
+    annotation: Any = list[str] | None if declared.repeatable else str | None
     if declared.kind is bool:
-        annotation = bool
-        names[0] += f"/--no-{declared.key}" if default else ""
-    elif declared.repeatable:
-        annotation, default = list[str] | None, [str(item) for item in default or ()] or None
-    elif default is not None:
-        default = str(default)
-    if declared.choices:
-        help += f" One of: {', '.join(declared.choices)}."
+        annotation, metavar = bool | None, " "
+        name += f"/--no-{declared.key}" if declared.default else ""
     flag = typer.Option(
-        *names,
+        name,
         *filter(None, [declared.short]),
-        help=help,
-        metavar=None if declared.kind is bool else _METAVARS.get(declared.kind.__name__, "TEXT"),
-        rich_help_panel=panel,
+        help=" ".join(filter(None, [declared.description, _default_note(declared)])),
+        metavar=metavar,
+        show_default=False,
+        rich_help_panel=declared.heading,
     )
     return inspect.Parameter(
         declared.name,
         inspect.Parameter.KEYWORD_ONLY,
-        default=default,
+        default=None,
         annotation=Annotated[annotation, flag],
     )
 
 
-def _collect(group: Any, values: dict[str, Any]) -> Any:
-    """Take a group's flags out of `values`."""
-    fields = {}
-    for declared in options_of(group):
+def _default_note(declared: Option) -> str:
+    if declared.default in (None, ()) or declared.default is False:
+        return ""
+    values = declared.default if declared.repeatable else [declared.default]
+    return f"Default: {'on' if declared.default is True else ','.join(map(str, values))}."
+
+
+def _parse(options: list[Option], values: dict[str, Any]) -> dict[str, Any]:
+    """Take the flags out of `values`, and return those that were given."""
+    given = {}
+    for declared in options:
         value = values.pop(declared.name)
-        if value is not None and value != []:
+        if value not in (None, [], ()):
             try:
-                fields[declared.name] = declared.parse(value)
+                given[declared.name] = declared.parse(value)
             except ValueError as error:
                 raise UsageError(f"--{declared.key}: {error}.") from None
-    return group(**fields)
+    return given

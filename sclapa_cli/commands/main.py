@@ -24,6 +24,7 @@ COMMANDS = {
     "Results": ("evaluate", "compare", "markers", "report", "plot"),
 }
 
+_MANY_FILES = ("--bam", "--fastq", "--barcodes")
 _NO_ROOM = "Free some space, or point -o and TMPDIR elsewhere, then run the same command again"
 _REMEDIES = {
     errno.ENOSPC: _NO_ROOM,
@@ -42,7 +43,8 @@ def _print_version(wanted: bool) -> None:
 
 def _root(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool,
+        typer.Option("--version", callback=_print_version, metavar=" ", help="Print the version."),
     ] = False,
 ) -> None:
     """From single-cell FASTQ or BAM to poly(A) sites, fused clusters and a report."""
@@ -72,9 +74,18 @@ def build_app(only: str | None = None) -> typer.Typer:
     return app
 
 
+def _spread_files(arguments: Sequence[str]) -> list[str]:
+    """Read `run --bam a b` as `run --bam a --bam b`, so that shell wildcards work."""
+    spread: list[str] = []
+    for argument in arguments:
+        after_a_file = spread[:1] == ["run"] and len(spread) > 2 and spread[-2] in _MANY_FILES
+        spread += [spread[-2], argument] if after_a_file and argument[:1] != "-" else [argument]
+    return spread
+
+
 def execute(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit code."""
-    arguments = list(arguments) or ["--help"]
+    arguments = _spread_files(arguments) or ["--help"]
     try:
         return build_app(arguments[0])(arguments, prog_name="sclapa", standalone_mode=False) or 0
     except typer.TyperException as error:

@@ -152,8 +152,13 @@ def refuse_to_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
 
 def parameters(*groups: Any) -> dict[str, Any]:
     """The values in some option groups that can change a result."""
-    values = {name: value for group in groups for name, value in dataclasses.asdict(group).items()}
-    return {name: value for name, value in values.items() if name not in _UNRECORDED}
+    values = {}
+    for name, value in (item for group in groups for item in vars(group).items()):
+        if dataclasses.is_dataclass(value):
+            values |= parameters(value)
+        elif name not in _UNRECORDED:
+            values[name] = value
+    return values
 
 
 def provenance(command: str, *groups: Any, **more: Any) -> dict[str, Any]:

@@ -1,0 +1,16 @@
+"""`sclapa demo`."""
+
+from pathlib import Path
+
+from sclapa_cli.commands.arguments import OutputFolder
+from sclapa_cli.commands.run import announce
+from sclapa_cli.options import Runtime
+
+
+def demo(runtime: Runtime, output: OutputFolder = Path("demo")) -> None:
+    """Simulate a small experiment with known truth, and run the whole pipeline on it."""
+    from sclapa_cli.pipeline.demo import prepare
+    from sclapa_cli.pipeline.run import run
+
+    settings = prepare(output / "data", runtime)
+    announce(run(settings, output), output, settings)

@@ -1,0 +1,43 @@
+"""`sclapa run`."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from sclapa_cli.commands.arguments import OutputFolder
+from sclapa_cli.pipeline.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def run(
+    output: OutputFolder,
+    settings: Settings,
+    config: Annotated[
+        Path | None, Option(metavar="YAML", help="File of options. Flags take precedence.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", metavar=" ", help="Show which steps would run, and why.")
+    ] = False,
+) -> None:
+    """Run every step, from reads or matrices to labels and a report. Resumes where it stopped."""
+    from sclapa_cli.pipeline import run as pipeline
+
+    if dry_run:
+        for name, reason in pipeline.dry_run(settings, output):
+            print(f"{name:<12} {f'run: {reason}' if reason else 'up to date'}")
+    else:
+        announce(pipeline.run(settings, output), output, settings)
+
+
+def announce(summary: dict[str, Any], output: Path, settings: Settings) -> None:
+    clusters = f"{summary['clusters']} cluster{'s' * (summary['clusters'] != 1)}"
+    log.info("%s cells in %s: %s", f"{summary['cells']:,}", clusters, output / "labels.tsv")
+    if summary.get("genes_alone"):
+        log.info("%s", summary["genes_alone"]["statement"])
+    if "ari" in summary:
+        log.info("Against the known labels: ARI %.3f, NMI %.3f", summary["ari"], summary["nmi"])
+    if settings.inputs.report:
+        log.info("Open %s", output / "report.html")
