@@ -1,0 +1,47 @@
+"""Options of reading alignments."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from sclapa_cli.errors import UsageError
+from sclapa_cli.options import option
+
+_SOURCE = re.compile(r"[A-Za-z][A-Za-z0-9]|name(:[1-9]\d?)?")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Reads"""
+
+    cell_tag: str | None = option(
+        None,
+        "The cell barcode's tag; 'name' for read names like id_CELL_UMI, or 'name:N' for the Nth"
+        " field from a name's end. Found from the reads if not given.",
+    )
+    umi_tag: str | None = option(None, "The UMI's tag, 'name' or 'name:N', as for --cell-tag.")
+    umi_method: Literal["directional", "unique", "adjacency", "cluster", "percentile"] = option(
+        "directional", "How UMIs collapse. The last three need the extra 'umi'."
+    )
+    memory: float | None = option(
+        None, "Gigabytes that reading alignments may take; fewer threads work if need be.", low=0.5
+    )
+
+    def __post_init__(self) -> None:
+        for flag, source in (("--cell-tag", self.cell_tag), ("--umi-tag", self.umi_tag)):
+            if source is not None and not _SOURCE.fullmatch(source):
+                raise UsageError(
+                    f"{flag} '{source}' is neither a two-letter tag such as CB, nor 'name' or"
+                    " 'name:N'."
+                )
+        if self.cell_tag == self.umi_tag and self.cell_tag not in (None, "name"):
+            raise UsageError(f"--cell-tag and --umi-tag are both '{self.cell_tag}'.")
+
+
+@dataclass(frozen=True)
+class TrackOptions:
+    """Reads"""
+
+    coverage: Literal["bedgraph", "bigwig"] | None = option(
+        None, "Also write each strand's coverage by molecules, for a genome browser."
+    )
