@@ -1,0 +1,25 @@
+"""sclapa annotate"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sclapa_cli.commands.arguments import OutputFile
+from sclapa_cli.options import Runtime
+from sclapa_cli.sites.annotation_options import AnnotateOptions
+
+
+def annotate(
+    sites: Annotated[Path, Argument(help="sites.tsv from call-pa, or any BED file.")],
+    gtf: Annotated[Path, Option(metavar="FILE", help="Gene annotation, GTF or GFF3.")],
+    output: OutputFile,
+    options: AnnotateOptions,
+    runtime: Runtime,
+) -> None:
+    """Give each poly(A) site its gene and region."""
+    from sclapa_cli.pipeline.steps import annotate as step
+
+    summary = step.annotate(sites, gtf, output, options)
+    regions = ", ".join(f"{count:,} {name}" for name, count in summary["regions"].items() if count)
+    print(f"{summary['sites']:,} sites in {summary['genes']:,} genes ({regions}): {output}")
