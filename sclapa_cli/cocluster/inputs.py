@@ -1,0 +1,72 @@
+"""From the matrices as read to the three that are co-clustered."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sclapa_cli.cocluster.linking import Links
+from sclapa_cli.cocluster.model import sample_cells
+from sclapa_cli.cocluster.objective import Matrices
+from sclapa_cli.cocluster.options import Coclustering
+from sclapa_cli.cocluster.preprocess import Layer, most_variable
+from sclapa_cli.cocluster.shares import Shares
+from sclapa_cli.errors import DataError
+from sclapa_cli.parallel import thread_map
+
+
+@dataclass(frozen=True)
+class Inputs:
+    matrices: Matrices
+    features: dict[str, np.ndarray]  # by matrix, the positions of its features in their layer
+
+
+def prepare_inputs(
+    layers: dict[str, Layer], links: Links | None, options: Coclustering, seed: int
+) -> Inputs:
+    """Keep the most variable features. Without an unlinked layer, the target's others serve."""
+
+    def variability(layer: Layer) -> np.ndarray:
+        return layer.variability(sample_cells(layer.values.shape[0], seed))
+
+    scores = dict(zip(layers, thread_map(variability, layers.values()), strict=True))
+    if links is None:
+        features = {"target": most_variable(options.linked_features, scores["target"])}
+    else:
+        both = scores["target"][links.target], scores["source"][links.source]
+        kept = most_variable(options.linked_features, *both)
+        features = {"target": links.target[kept], "source": links.source[kept]}
+    if "unlinked" in layers:
+        features["unlinked"] = most_variable(options.unlinked_features, scores["unlinked"])
+    elif links is not None:
+        others = np.setdiff1d(np.flatnonzero(np.isfinite(scores["target"])), links.target)
+        kept = most_variable(options.unlinked_features, scores["target"][others])
+        features["unlinked"] = others[kept]
+    if len(features.get("unlinked", ())) < 2:
+        features.pop("unlinked", None)
+    matrices = {
+        name: Shares(layers.get(name, layers["target"]).prepared(columns))
+        for name, columns in features.items()
+    }
+    _check_sizes(matrices, options)
+    return Inputs(matrices, features)
+
+
+def _check_sizes(matrices: Matrices, options: Coclustering) -> None:
+    for option, name, axis in (
+        ("target_clusters", "target", 0),
+        ("source_clusters", "source", 0),
+        ("feature_clusters", "target", 1),
+        ("unlinked_clusters", "unlinked", 1),
+    ):
+        if name not in matrices:
+            continue
+        if not matrices[name].total:
+            cause = f"the {name} matrix is zero in all of the features that were kept"
+            raise DataError(cause, "Check its modality and the links")
+        wanted, items = getattr(options, option), matrices[name].values.shape[axis]
+        if wanted and wanted > items:
+            raise DataError(
+                f"--{option.replace('_', '-')} is {wanted}, but the {name} matrix has only "
+                f"{items} {('cells', 'features')[axis]}",
+                "Lower it",
+            )

@@ -1,0 +1,142 @@
+"""Informed starts for the cells: the partition of points with the best silhouette at each size."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.cluster.hierarchy import fcluster, ward
+
+from sclapa_cli.cocluster.shares import sum_by_cluster
+
+FIRST_CEILING = 20  # clusters; doubled for as long as the best number comes near it
+LAST_CEILING = 80
+CENTROID_ROUNDS = 20
+MERGE_PARTNERS = 2  # nearest clusters that each one is offered to
+
+
+class Partitions:
+    """Cuts of Ward's tree, improved by merging and splitting clusters.
+
+    Unlike the objective, the silhouette is not rewarded for cutting up a large population, and
+    unlike k-means from random seeds, the search does not overlook a small one.
+    """
+
+    def __init__(self, points: np.ndarray) -> None:
+        self._points = points
+        self._tree = ward(points) if points.shape[1] and len(points) > 1 else None
+        self._best = {1: np.zeros(len(points), dtype=np.int64)}
+        self._widths = {1: np.zeros(len(points))}
+        self._ceiling = 1
+
+    @property
+    def scores(self) -> dict[int, float]:
+        """The mean silhouette at each number of clusters tried."""
+        return {count: float(widths.mean()) for count, widths in sorted(self._widths.items())}
+
+    def of_size(self, count: int) -> np.ndarray:
+        self._search(max(FIRST_CEILING, count + count // 2))
+        if count not in self._best:  # there are fewer distinct points than that
+            return fill_clusters(self._best[max(k for k in self._best if k < count)], count)
+        return self._best[count]
+
+    def best_size(self) -> int:
+        """The fewest clusters whose silhouette is within one standard error of the best."""
+        ceiling = FIRST_CEILING
+        while True:
+            self._search(ceiling)
+            scores = self.scores
+            best = max(scores, key=scores.__getitem__)
+            if 4 * best < 3 * ceiling or ceiling >= LAST_CEILING:
+                break
+            ceiling *= 2
+        error = self._widths[best].std() / np.sqrt(len(self._points))
+        return min(count for count, score in scores.items() if score >= scores[best] - error)
+
+    def _search(self, ceiling: int) -> None:
+        if self._tree is None or ceiling <= self._ceiling:
+            return
+        for count in range(self._ceiling + 1, ceiling + 1):
+            cut = fcluster(self._tree, count, "maxclust").astype(np.int64) - 1
+            self._offer(_settled(self._points, cut))
+        self._ceiling = ceiling
+        for count in range(ceiling, 2, -1):
+            self._improve(_merges(self._points, self._best[count]) if count in self._best else [])
+        for count in range(2, ceiling):
+            self._improve(_splits(self._points, self._best[count]) if count in self._best else [])
+
+    def _improve(self, proposals: Iterator[np.ndarray] | list[np.ndarray]) -> None:
+        best = max(proposals, key=lambda p: silhouettes(self._points, p).mean(), default=None)
+        if best is not None:
+            self._offer(best)
+            self._offer(_settled(self._points, best))
+
+    def _offer(self, clusters: np.ndarray) -> None:
+        count, widths = int(clusters.max()) + 1, silhouettes(self._points, clusters)
+        if count not in self._best or widths.mean() > self._widths[count].mean():
+            self._best[count], self._widths[count] = clusters, widths
+
+
+def silhouettes(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Each point's silhouette width on squared distances, which centroids give exactly."""
+    sizes, each = np.bincount(clusters), np.arange(len(points))
+    if len(sizes) == 1:
+        return np.zeros(len(points))
+    lengths = np.einsum("ij,ij->i", points, points)
+    distances = (-2 * _centroids(points, clusters)).astype(points.dtype) @ points.T
+    distances += (np.bincount(clusters, lengths) / sizes).astype(points.dtype)[:, None]
+    own = sizes[clusters]
+    inside = (distances[clusters, each] + lengths) * own / np.maximum(own - 1, 1)
+    distances[clusters, each] = np.inf
+    outside = distances.min(0) + lengths
+    return np.where(own > 1, (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-6), 0)
+
+
+def fill_clusters(clusters: np.ndarray, count: int) -> np.ndarray:
+    """Give each empty one of `count` clusters an item of the largest."""
+    clusters = clusters.copy()
+    for empty in np.flatnonzero(np.bincount(clusters, minlength=count) == 0):
+        clusters[np.argmax(clusters == np.bincount(clusters).argmax())] = empty
+    return clusters
+
+
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    centres = centres.astype(points.dtype)
+    return (np.square(centres).sum(1) - points @ (2 * centres.T)).argmin(1)
+
+
+def _centroids(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    return sum_by_cluster(points, clusters) / np.bincount(clusters)[:, None]
+
+
+def _settled(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Move points to their nearest centroid until none moves or a cluster would vanish."""
+    for _ in range(CENTROID_ROUNDS):
+        centroids = _centroids(points, clusters)
+        moved = nearest(points, centroids)
+        if (moved == clusters).all() or not np.bincount(moved, minlength=len(centroids)).all():
+            break
+        clusters = moved
+    return clusters
+
+
+def _merges(points: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
+    centroids = _centroids(points, clusters)
+    distances = np.square(centroids[:, None] - centroids).sum(2)
+    np.fill_diagonal(distances, np.inf)
+    partners = np.argsort(distances, axis=1, kind="stable")[:, :MERGE_PARTNERS]
+    for low, high in sorted(
+        {(min(a, b), max(a, b)) for a, row in enumerate(partners) for b in row}
+    ):
+        yield np.where(clusters == high, low, clusters - (clusters > high))
+
+
+def _splits(points: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
+    """Each cluster in turn, cut in two across its longest axis."""
+    count = clusters.max() + 1
+    for cluster in range(count):
+        members = np.flatnonzero(clusters == cluster)
+        centred = points[members] - points[members].mean(0)
+        side = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0
+        if side.any() and not side.all():
+            split = clusters.copy()
+            split[members[_settled(centred, side.astype(np.int64)) == 1]] = count
+            yield split

@@ -1,0 +1,97 @@
+"""Values by modality, and how variable each feature is."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sclapa_cli.cocluster.options import Modality
+from sclapa_cli.errors import DataError
+from sclapa_cli.formats.matrix import holds_counts
+from sclapa_cli.parallel import chunks, thread_map
+
+LARGEST_LOG = 30  # log2 of a billion: a larger value has not been logged
+TREND_WINDOW = 201  # features of similar mean that set the variance to expect
+LEAST_CELLS = 3  # a feature seen in fewer says nothing about clusters
+CELLS_PER_CHUNK = 4096
+
+
+class Layer:
+    """A matrix as it was read, and how its modality turns it into what is co-clustered."""
+
+    def __init__(self, values: sparse.csr_matrix, modality: Modality) -> None:
+        _check_values(values)
+        self.values = values
+        self.modality = _guess_modality(values) if modality == "auto" else modality
+        if self.modality == "umi":
+            depths = values @ np.ones(values.shape[1], dtype=values.dtype)
+            typical = np.median(depths[depths > 0])
+            self._depth_factors = (typical / np.where(depths > 0, depths, 1)).astype(np.float32)
+        if self.modality == "methylation":
+            measured = np.prod(values.shape) - np.isnan(values.data).sum()
+            self._mean = float(np.nansum(values.data, dtype=np.float64) / measured)
+            self._full = max(1.0, float(np.nanmax(values.data)))  # percentages reach 100
+
+    def prepared(self, features: np.ndarray, cells: np.ndarray | None = None) -> sparse.csr_matrix:
+        """Some features of some cells, or of all."""
+        rows = np.arange(self.values.shape[0]) if cells is None else cells
+        parts = thread_map(
+            lambda bounds: self._prepared(features, rows[slice(*bounds)]),
+            chunks(len(rows), CELLS_PER_CHUNK),
+        )
+        return sparse.vstack(parts, format="csr")
+
+    def _prepared(self, features: np.ndarray, cells: np.ndarray) -> sparse.csr_matrix:
+        part = self.values[cells][:, features].astype(np.float32, copy=False)
+        if self.modality == "methylation":
+            return sparse.csr_matrix(1 - np.nan_to_num(part.toarray(), nan=self._mean) / self._full)
+        if self.modality == "umi":
+            part.data *= np.repeat(self._depth_factors[cells], np.diff(part.indptr))
+        if self.modality in ("umi", "tpm"):
+            part.data = np.log2(part.data + 1)
+        if self.modality == "atac":
+            part.data[:] = 1
+        return part
+
+    def variability(self, cells: np.ndarray) -> np.ndarray:
+        """For each feature, (variance − trend) / √trend among some cells.
+
+        The trend is the variance usual for a feature of that mean. The plain excess would favour
+        abundant features and the ratio scarce ones; this lies between.
+        """
+        values = self.prepared(np.arange(self.values.shape[1]), cells)
+        features, entries = values.shape[1], values.data.astype(np.float64)
+        mean = np.bincount(values.indices, entries, features) / len(cells)
+        variance = np.bincount(values.indices, entries**2, features) / len(cells) - mean**2
+        seen = np.flatnonzero(values.getnnz(axis=0) >= LEAST_CELLS)
+        seen = seen[np.argsort(mean[seen], kind="stable")]
+        dispersion = pd.Series(variance[seen] / mean[seen])
+        trend = dispersion.rolling(TREND_WINDOW, center=True, min_periods=1).median() * mean[seen]
+        scores = np.full(features, -np.inf)
+        scores[seen] = (variance[seen] - trend) / np.sqrt(np.maximum(trend, 1e-30))
+        return scores
+
+
+def most_variable(count: int, *scores: np.ndarray) -> np.ndarray:
+    """The positions, ascending, of the features that rank best in any of the lists of scores.
+
+    A type that one side alone has thus keeps its markers.
+    """
+    ranks = [np.argsort(np.argsort(-score, kind="stable")) for score in scores]
+    return np.sort(np.argsort(np.min(ranks, axis=0), kind="stable")[:count])
+
+
+def _guess_modality(values: sparse.csr_matrix) -> Modality:
+    largest = values.data.max()
+    if holds_counts(values):
+        return "umi" if largest > 1 else "as-given"
+    return "tpm" if largest > LARGEST_LOG else "as-given"
+
+
+def _check_values(values: sparse.csr_matrix) -> None:
+    if (values.data < 0).any():
+        raise DataError(
+            "it has negative values, which co-clustering cannot use",
+            "Give counts or log-normalised values, not scaled ones",
+        )
+    if not (values.data > 0).any():
+        raise DataError("all of its values are zero", "Check that it is the right file")
