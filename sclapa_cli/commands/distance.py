@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sclapa_cli.commands.arguments import OutputFile
+from sclapa_cli.options import MatrixOptions, Runtime
+from sclapa_cli.similarity.metrics.options import DistanceOptions
+
+
+def distance(
+    layer_file: Annotated[
+        Path, Argument(metavar="MATRIX", help="One layer: counts, or values already normalised.")
+    ],
+    output: OutputFile,
+    options: DistanceOptions,
+    matrix: MatrixOptions,
+    runtime: Runtime,
+) -> None:
+    """Distances between the cells of one layer, as an .h5ad that `fuse` and `evaluate` take.
+
+    simlr, rafsil1 and rafsil2 take up to 20,000 cells, and the other metrics up to 200,000.
+    """
+    from sclapa_cli.pipeline.steps import distance as step
+
+    summary = step.distance(layer_file, output, options, matrix, runtime)
+    print(f"{output}: {options.metric} distances between {summary['cells']:,} cells")

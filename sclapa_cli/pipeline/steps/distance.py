@@ -1,0 +1,73 @@
+"""The `distance` step: one layer's cell-to-cell distances."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from sclapa_cli import progress
+from sclapa_cli.errors import DataError, blame
+from sclapa_cli.formats.distances import write_distances
+from sclapa_cli.formats.matrix import holds_counts, read_matrix
+from sclapa_cli.formats.output import provenance, refuse_to_overwrite, sidecar, write_json
+from sclapa_cli.options import MatrixOptions, Runtime
+from sclapa_cli.similarity.metrics.distances import (
+    all_distances,
+    check_cell_limit,
+    nearest_distances,
+)
+from sclapa_cli.similarity.metrics.options import DistanceOptions
+from sclapa_cli.similarity.paper_recipe import holds_sites, normalise
+from sclapa_cli.similarity.square import ALL_PAIRS_LIMIT, Matrix, neighbour_matrix
+
+NEAREST_WHEN_LARGE = 100  # five times the neighbours that fusion uses by default
+
+log = logging.getLogger(__name__)
+
+
+def distance(
+    path: Path, output: Path, options: DistanceOptions, matrix: MatrixOptions, runtime: Runtime
+) -> dict[str, Any]:
+    refuse_to_overwrite(output, [path])
+    layer = read_matrix(path, matrix)
+    with blame(path):
+        empty = empty_cells(layer, path)
+        nearest = options.nearest or (NEAREST_WHEN_LARGE if layer.n_obs > ALL_PAIRS_LIMIT else None)
+        check_cell_limit(options.metric, layer.n_obs, all_pairs=not nearest)
+        sites = holds_sites(layer.var) if options.layer == "auto" else options.layer == "sites"
+        assumed = ("gene counts", "site counts")[sites] if holds_counts(layer.X) else "normalised"
+        log.info("%s: the values are taken as %s", path, assumed)
+        with progress.task(f"Measuring {options.metric} distances"):
+            values = _measure(normalise(layer.X, sites=sites), options, nearest, runtime.seed)
+    record = provenance("distance", options, matrix, runtime, input=path)
+    write_distances(output, layer.obs, values, record)
+    summary = record | {
+        "cells": layer.n_obs,
+        "features": layer.n_vars,
+        "values": assumed,
+        "nearest": nearest,
+        "empty_cells": empty,
+    }
+    write_json(sidecar(output), summary)
+    return summary
+
+
+def empty_cells(layer: AnnData, path: Path) -> list[str]:
+    """Name the cells with no value at all. They stay, since another layer may describe them."""
+    if layer.X is None or not layer.X.nnz:
+        raise DataError("it holds no counts", "Give a matrix of cells and features", path)
+    names = list(layer.obs_names[np.diff(layer.X.indptr) == 0])
+    if names:
+        log.warning("%s: %d cells are empty, such as '%s'", path, len(names), names[0])
+    return names
+
+
+def _measure(values: Matrix, options: DistanceOptions, nearest: int | None, seed: int) -> Matrix:
+    if nearest is None:
+        return all_distances(values, options.metric, seed=seed, n_clusters=options.clusters)
+    found = nearest_distances(
+        values, options.metric, nearest, seed=seed, n_clusters=options.clusters
+    )
+    return neighbour_matrix(*found)

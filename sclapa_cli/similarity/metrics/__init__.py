@@ -1,0 +1,1 @@
+"""The seven cell-to-cell metrics of scLAPA."""
