@@ -15,10 +15,11 @@ from sclapa_cli.formats.bam_blocks import MAX_BLOCK, damaged, next_block
 from sclapa_cli.formats.bam_pieces import guess_skip
 from sclapa_cli.formats.bam_records import MAX_POSITION, MIN_MAPQ
 
-SAMPLED_READS = (2_000, 10_000)  # the fewest and the most; in between, one for each:
+SAMPLED_READS = (3_000, 10_000)  # the fewest and the most; in between, one for each:
 BYTES_A_SAMPLED_READ = 30_000
 READS_A_PLACE = 50  # neighbours in a sorted file are alike, so many places say more
 MAX_LEADING_READS = 1_000_000  # searched for usable reads where the sampled places have none
+CRAM_END_BYTES = 38
 _UNUSABLE = pysam.FUNMAP | pysam.FSECONDARY | pysam.FSUPPLEMENTARY
 
 
@@ -103,10 +104,18 @@ def read_header(path: Path) -> Header:
                 "Align to a genome whose longest contigs are split",
                 path,
             )
+        if file.is_cram and b"EOF" not in _last_bytes(path, CRAM_END_BYTES):
+            raise damaged(path, "it lacks the container that ends a CRAM file")
         lines = str(file.header).splitlines()
         commands = "\n".join(line for line in lines if line.startswith("@PG"))
         in_blocks = file.is_bam and file.compression == "BGZF"
         return Header(contigs, commands, file.tell() if in_blocks else None)
+
+
+def _last_bytes(path: Path, count: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - count))
+        return file.read()
 
 
 def _usable(reads: Iterator[pysam.AlignedSegment]) -> Iterator[SampledRead]:

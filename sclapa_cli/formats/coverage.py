@@ -1,12 +1,17 @@
 """Coverage tracks for genome browsers."""
 
+import os
 from collections.abc import Iterable
-from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
 
+from sclapa_cli.errors import DataError
 from sclapa_cli.formats.output import atomic
+from sclapa_cli.parallel import chunks
+
+ROWS_A_CALL = 100_000
+_BIGWIG_END = (0x888FFC26).to_bytes(4, "little")
 
 Stretches = Iterable[tuple[str, np.ndarray, np.ndarray, np.ndarray]]
 
@@ -27,10 +32,25 @@ def write_bedgraph(path: Path, name: str, stretches: Stretches) -> None:
 
 
 def write_bigwig(path: Path, contigs: dict[str, int], stretches: Stretches) -> None:
-    import pybigtools
+    """Write each contig's starts, stops and depths, which come in the order of `contigs`."""
+    import pyBigWig
 
-    rows = chain.from_iterable(
-        zip(repeat(chrom), *map(memoryview, columns)) for chrom, *columns in stretches
-    )
     with atomic(path) as temporary:
-        pybigtools.open(str(temporary), "w").write(contigs, rows)
+        try:
+            with pyBigWig.open(str(temporary), "w") as file:
+                file.addHeader(list(contigs.items()))
+                for chrom, starts, stops, depths in stretches:
+                    for at in (slice(*rows) for rows in chunks(len(starts), ROWS_A_CALL)):
+                        values = depths[at].astype(float).tolist()
+                        chroms = [chrom] * len(values)
+                        file.addEntries(chroms, starts[at].tolist(), stops[at].tolist(), values)
+        except RuntimeError as error:
+            raise _unwritten(path) from error
+        with temporary.open("rb") as file:  # pyBigWig only prints what fails while it closes
+            file.seek(-len(_BIGWIG_END), os.SEEK_END)
+            if file.read() != _BIGWIG_END:
+                raise _unwritten(path)
+
+
+def _unwritten(path: Path) -> DataError:
+    return DataError("it could not be written", "Check that the disk has room", path)

@@ -8,6 +8,8 @@ import numpy as np
 from sclapa_cli.errors import DataError
 
 MOST_EXPECTED_CELLS = 262_144  # where Cell Ranger ends its search too
+SMALL_CELL = 500  # molecules; the least that Cell Ranger lets EmptyDrops call a cell
+EMPTY_DROPLETS_A_CELL = 3  # at least, in any usual loading
 BINS_A_DECADE = 20
 SMOOTHING_BINS = 3
 CURVE_POINTS = 200
@@ -59,18 +61,31 @@ def cell_threshold(molecules: np.ndarray) -> int:
 
     Cell Ranger's rule takes a tenth of the 99th percentile of the expected cells. That cuts into
     small cells or into rich empty droplets, so we move it to the bottom of the valley between
-    the two on a histogram of the counts' logarithms, where there is one.
+    the two on a histogram of the counts' logarithms, where there is one. A further hill below is
+    taken in if it is too rich and too small to be the empty droplets.
     """
-    large_cell = _large_cell(np.sort(molecules[molecules > 0])[::-1])
-    steps = np.arange(-2.5 * BINS_A_DECADE, 1) / BINS_A_DECADE
-    levels = np.log10(large_cell) + steps
-    density = _log_density(molecules, levels)
-    start = at = len(levels) - 1 - BINS_A_DECADE
-    lowest, highest = start - BINS_A_DECADE, start + BINS_A_DECADE * 2 // 3
-    onward = -1 if density[at - 1] <= density[at + 1] else 1
-    while lowest < at < highest and density[at + onward] < density[at]:
+    molecules = molecules[molecules > 0]
+    tenth = _large_cell(np.sort(molecules)[::-1]) / 10
+    start = 2 * BINS_A_DECADE
+    levels = tenth * 10 ** (np.arange(-start, BINS_A_DECADE * 2 // 3 + 1) / BINS_A_DECADE)
+    density = _log_density(molecules, np.log10(levels))
+    if density[start - 1] <= density[start + 1]:
+        at = max(_descend(density, start, -1), start - BINS_A_DECADE)
+    elif (at := _descend(density, start, 1)) == len(levels) - 1:
+        at = start
+    while (lower := _descend(density, _descend(-density, at, -1), -1)) < at:
+        hill = molecules[(molecules >= levels[lower]) & (molecules < levels[at])]
+        most = EMPTY_DROPLETS_A_CELL * np.count_nonzero(molecules >= levels[at])
+        if not 0 < len(hill) <= most or np.median(hill) < SMALL_CELL:
+            break
+        at = lower
+    return max(1, int(np.ceil(levels[at])))
+
+
+def _descend(heights: np.ndarray, at: int, onward: int) -> int:
+    while 0 <= at + onward < len(heights) and heights[at + onward] < heights[at]:
         at += onward
-    return max(1, int(np.ceil(10 ** levels[start if at == highest else at])))
+    return at
 
 
 def _large_cell(descending: np.ndarray) -> int:
@@ -86,7 +101,7 @@ def _large_cell(descending: np.ndarray) -> int:
 
 def _log_density(molecules: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """A Gaussian kernel estimate of the density of log10(molecules), at `levels`."""
-    values, barcodes = np.unique(molecules[molecules > 0], return_counts=True)
+    values, barcodes = np.unique(molecules, return_counts=True)
     distance = (levels[:, None] - np.log10(values)) * BINS_A_DECADE / SMOOTHING_BINS
     return np.exp(-0.5 * distance**2) @ barcodes
 

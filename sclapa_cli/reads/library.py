@@ -17,9 +17,9 @@ NAME_FIELDS = {"cell": "name:2", "umi": "name:1"}  # as in UMI-tools' id_CELL_UM
 
 LONGEST_SHORT_READ = 400  # Illumina's longest have 300 bases
 CLEAR_TAIL = 10  # clipped bases, enough to tell a tail from an adapter
-# A library is antisense if its signs are at least this many, and this many times the opposite ones.
-LEAST_SIGNS, SIGN_RATIO = 10, 4
-# Over half of all exons end in AG, which reads CT on the other strand. Chance gives a sixteenth.
+# A library is antisense if its signs are so many times the opposite ones, and not by chance.
+SIGN_RATIO, SIGN_Z = 2, 3
+# About half of all exons end in AG, which reads CT on the other strand. Chance gives a sixteenth.
 LEAST_SPLICE_SHARE = 0.25
 FIVE_PRIME_OLIGO = "TTTCTTATATGGG"  # ends the template-switch oligo of 10x's 5′ kits
 
@@ -109,13 +109,15 @@ def _sense_mate(header: Header, reads: Sequence[SampledRead]) -> int:
     mates = {read.mate for read in reads}
 
     def outweigh(kind: str, opposite: str) -> bool:
-        return signs[kind] >= max(LEAST_SIGNS, SIGN_RATIO * signs[opposite])
+        ours, theirs = signs[kind], signs[opposite]
+        return ours > SIGN_RATIO * theirs and ours - theirs >= SIGN_Z * (ours + theirs) ** 0.5
 
-    by_tails = outweigh("reversed tail", "tail")
-    by_exons = (
-        outweigh("reversed exon end", "exon end")
-        and signs["reversed exon end"] >= LEAST_SPLICE_SHARE * signs["junction"]
-    )
+    def common(kind: str) -> bool:
+        return signs[kind] > LEAST_SPLICE_SHARE * signs["junction"]
+
+    by_exons = outweigh("reversed exon end", "exon end") and common("reversed exon end")
+    # Where tails were trimmed, the few antisense reads of any library would outweigh them.
+    by_tails = outweigh("reversed tail", "tail") and not common("exon end")
     five_prime = outweigh("5′ oligo", "tail")
     if 1 in mates and not five_prime:
         tails_agree = signs["reversed tail"] > SIGN_RATIO * signs["tail"]
