@@ -13,9 +13,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from sclapa_cli.evaluation.indices_points import point_extremes
-from sclapa_cli.similarity.metrics.distances import nearest_in
 from sclapa_cli.similarity.neighbours import nearest_neighbours
-from sclapa_cli.similarity.square import Matrix, map_blocks, nearest_in_blocks
+from sclapa_cli.similarity.square import Matrix, map_blocks, nearest_in, nearest_in_blocks
 
 INTERNAL = ("dunn", "connectivity", "connectivity_score")
 NEIGHBOURS = 10  # clValid's default, which scLAPA uses

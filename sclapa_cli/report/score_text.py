@@ -5,10 +5,13 @@ from typing import Any
 import pandas as pd
 
 LARGEST_SHOWN = 40  # clusters or classes in a contingency table that still reads on a screen
+MINOR = ["nmi_geometric", "rand", "fowlkes_mallows", "connectivity_score", "graph_cells"]
 
 
 def score_table(rows: list[dict[str, Any]]) -> str:
-    return pd.DataFrame(rows).to_string(index=False, na_rep="-", float_format=_number)
+    """The main indices side by side; JSON and the written table have them all."""
+    table = pd.DataFrame(rows).drop(columns=MINOR, errors="ignore")
+    return table.to_string(index=False, na_rep="-", float_format=_number)
 
 
 def evaluation_text(summary: dict[str, Any]) -> str:

@@ -20,6 +20,7 @@ from sclapa_cli.similarity.square import (
     mirror_lower,
     nearest_in_blocks,
     neighbour_matrix,
+    scale_both_ways,
 )
 
 SELF_SIMILARITY = 0.5
@@ -59,7 +60,7 @@ def fuse_exactly(
     np.fill_diagonal(fused, 0)
     _normalise(fused, _row_sums(fused))
     np.fill_diagonal(fused, np.median(fused))
-    _scale_both_ways(fused, 1 / _row_sums(fused))
+    scale_both_ways(fused, 1 / _row_sums(fused))
     mirror_lower(fused)
     return fused
 
@@ -139,18 +140,8 @@ def _exchange(networks: list[_Network]) -> None:
 
 def _normalise(matrix: np.ndarray, off_diagonal_sums: np.ndarray) -> None:
     """N of a symmetric matrix, in place."""
-    _scale_both_ways(matrix, SELF_SIMILARITY / 2 / off_diagonal_sums)
+    scale_both_ways(matrix, SELF_SIMILARITY / 2 / off_diagonal_sums)
     np.fill_diagonal(matrix, SELF_SIMILARITY)
-
-
-def _scale_both_ways(matrix: np.ndarray, scales: np.ndarray) -> None:
-    """Scale a symmetric matrix's rows and add the transpose, in place."""
-    scales = scales.astype(matrix.dtype)
-
-    def scale(rows: slice) -> None:
-        matrix[rows] *= scales[rows, None] + scales
-
-    map_blocks(scale, len(matrix))
 
 
 def _row_sums(matrix: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Work on cells × cells matrices a block of rows at a time, with no second copy."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,8 @@ from sclapa_cli.similarity.panels import PANEL_WIDTH
 
 Matrix = np.ndarray | sparse.csr_matrix
 Nearest = tuple[np.ndarray, np.ndarray]  # positions and distances, cells × neighbours
+# (cells, first) -> the distances from each cell at or after `first` (rows) to `cells` (columns)
+DistanceColumns = Callable[[Any, int], np.ndarray]
 Result = TypeVar("Result")
 
 ALL_PAIRS_LIMIT = 20_000  # cells: one square matrix of float64 is then 3.2 GB
@@ -20,6 +22,29 @@ FULL_SHARE = 0.5  # of the entries: from here on, indices take more room than ze
 def map_blocks(function: Callable[[slice], Result], n_cells: int) -> list[Result]:
     """Call `function` on each block of cells, in parallel."""
     return thread_map(function, [slice(*bounds) for bounds in chunks(n_cells, PANEL_WIDTH)])
+
+
+def symmetric_from_columns(columns: DistanceColumns, n_cells: int) -> np.ndarray:
+    """All distances, each pair computed once, with a zero diagonal."""
+    distances = np.empty((n_cells, n_cells))
+
+    def fill(cells: slice) -> None:
+        distances[cells.start :, cells] = columns(cells, cells.start)
+
+    map_blocks(fill, n_cells)
+    mirror_lower(distances)
+    np.fill_diagonal(distances, 0)
+    return distances
+
+
+def scale_both_ways(matrix: np.ndarray, scales: np.ndarray) -> None:
+    """Scale a symmetric matrix's rows and add the transpose, in place."""
+    scales = scales.astype(matrix.dtype)
+
+    def scale(rows: slice) -> None:
+        matrix[rows] *= scales[rows, None] + scales
+
+    map_blocks(scale, len(matrix))
 
 
 def mirror_lower(matrix: np.ndarray) -> None:
@@ -54,6 +79,21 @@ def nearest_in_blocks(
 
     positions, distances = zip(*map_blocks(select, n_cells), strict=True)
     return np.concatenate(positions), np.concatenate(distances)
+
+
+def nearest_in(distances: Matrix, n_neighbours: int) -> Nearest:
+    """Each cell's nearest cells in a dense matrix, or among those that a sparse one lists.
+
+    All cells get as many neighbours as the cell with the fewest has.
+    """
+    if isinstance(distances, np.ndarray):
+        return nearest_in_blocks(lambda rows: distances[rows].copy(), len(distances), n_neighbours)
+    listed = np.diff(distances.indptr)
+    order = np.lexsort(
+        (distances.indices, distances.data, np.repeat(np.arange(len(listed)), listed))
+    )
+    chosen = order[distances.indptr[:-1, None] + np.arange(min(n_neighbours, listed.min()))]
+    return distances.indices[chosen].astype(np.int32), distances.data[chosen]
 
 
 def neighbour_matrix(positions: np.ndarray, values: np.ndarray) -> sparse.csr_matrix:

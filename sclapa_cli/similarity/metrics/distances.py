@@ -9,9 +9,10 @@ from sclapa_cli.similarity.square import (
     ALL_PAIRS_LIMIT,
     Matrix,
     Nearest,
-    map_blocks,
     mirror_lower,
+    nearest_in,
     nearest_in_blocks,
+    symmetric_from_columns,
 )
 
 CLOSED_FORM = {
@@ -48,15 +49,8 @@ def all_distances(
     n_cells = values.shape[0]
     check_cell_limit(metric, n_cells, all_pairs=True)
     if metric in CLOSED_FORM:
-        columns = CLOSED_FORM[metric](values)
-        distances = np.empty((n_cells, n_cells))
-
-        def fill(cells: slice) -> None:
-            distances[cells.start :, cells] = columns(cells, cells.start)
-
-        map_blocks(fill, n_cells)
-    else:
-        distances = _learnt_distances(values, metric, seed, n_clusters)
+        return symmetric_from_columns(CLOSED_FORM[metric](values), n_cells)
+    distances = _learnt_distances(values, metric, seed, n_clusters)
     mirror_lower(distances)
     np.fill_diagonal(distances, 0)
     return distances
@@ -78,21 +72,6 @@ def nearest_distances(
         return nearest_in(distances, n_neighbours)
     columns = CLOSED_FORM[metric](values)
     return nearest_in_blocks(lambda cells: columns(cells, 0).T.copy(), n_cells, n_neighbours)
-
-
-def nearest_in(distances: Matrix, n_neighbours: int) -> Nearest:
-    """Each cell's nearest cells in a dense matrix, or among those that a sparse one lists.
-
-    All cells get as many neighbours as the cell with the fewest has.
-    """
-    if isinstance(distances, np.ndarray):
-        return nearest_in_blocks(lambda rows: distances[rows].copy(), len(distances), n_neighbours)
-    listed = np.diff(distances.indptr)
-    order = np.lexsort(
-        (distances.indices, distances.data, np.repeat(np.arange(len(listed)), listed))
-    )
-    chosen = order[distances.indptr[:-1, None] + np.arange(min(n_neighbours, listed.min()))]
-    return distances.indices[chosen].astype(np.int32), distances.data[chosen]
 
 
 def _learnt_distances(

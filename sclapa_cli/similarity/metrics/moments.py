@@ -3,17 +3,12 @@
 Centring is applied to the products and never to the matrix, so a sparse matrix stays sparse.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import sparse
 
 from sclapa_cli.errors import DataError
 from sclapa_cli.similarity.panels import PanelProduct
-from sclapa_cli.similarity.square import Matrix, dense_if_full
-
-# (cells, first) -> the distances from each cell at or after `first` (rows) to `cells` (columns)
-DistanceColumns = Callable[[slice, int], np.ndarray]
+from sclapa_cli.similarity.square import DistanceColumns, Matrix, dense_if_full
 
 ROUNDING = 1e-12  # a difference of sums below this share of the sums is rounding error
 PHI_CEILING = 1e6  # phi has a pole at rho = -1

@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sclapa_cli.commands.arguments import OutputFolder, Truth
+from sclapa_cli.evaluation.options import CompareOptions
+from sclapa_cli.options import MatrixOptions, Runtime
+
+ROWS_SHOWN = 10
+
+
+def compare(
+    ge: Annotated[Path, Argument(metavar="GE", help="Gene matrix.")],
+    pa: Annotated[Path, Argument(metavar="PA", help="Poly(A) site matrix.")],
+    output: OutputFolder,
+    options: CompareOptions,
+    matrix: MatrixOptions,
+    runtime: Runtime,
+    truth: Truth = None,
+) -> None:
+    """Try each metric with each clustering on genes, sites, PDUI and the fused layers.
+
+    Writes a ranked table and a chart of Dunn and connectivity, and with --truth of ARI, NMI
+    and Jaccard.
+    """
+    from sclapa_cli.pipeline.steps import compare as step
+    from sclapa_cli.report.score_text import score_table
+
+    summary = step.compare(
+        ge, pa, output, truth=truth, options=options, matrix=matrix, runtime=runtime
+    )
+    print(score_table(summary["results"][:ROWS_SHOWN]))
+    print(f"All {len(summary['results'])} rows and the chart are in {output}")
