@@ -57,11 +57,9 @@ def _opened(path: Path, genome: Path | None = None) -> Iterator[pysam.AlignmentF
         with TemporaryDirectory(prefix="sclapa-") as scratch:
             reference = None
             if genome:  # htslib writes an index beside the FASTA, so it is given a link
-                reference = Path(scratch, genome.name)
-                reference.symlink_to(genome.resolve())
-            file = pysam.AlignmentFile(
-                str(path), check_sq=False, reference_filename=reference and str(reference)
-            )
+                reference = str(Path(scratch, genome.name))
+                Path(reference).symlink_to(genome.resolve())
+            file = pysam.AlignmentFile(str(path), check_sq=False, reference_filename=reference)
             yield file
     except (OSError, ValueError, NotImplementedError) as error:
         if isinstance(error, OSError) and error.filename and error.filename != str(path):
@@ -167,7 +165,7 @@ def _seek_record(file: pysam.AlignmentFile, path: Path, offset: int, header: Hea
 def convert_to_bam(path: Path, genome: Path | None, target: Path) -> None:
     """Copy a CRAM or SAM file into a lightly compressed BAM."""
     with _opened(path, genome) as file:
-        options = [b"level=1"]
+        options: list = [b"level=1"]
         with pysam.AlignmentFile(str(target), "wb", template=file, format_options=options) as out:
             for read in file:
                 out.write(read)

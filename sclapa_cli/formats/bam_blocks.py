@@ -23,7 +23,8 @@ _libdeflate = ctypes.CDLL(_deflate.__file__)
 _libdeflate.libdeflate_alloc_decompressor.restype = ctypes.c_void_p
 _libdeflate.libdeflate_free_decompressor.argtypes = [ctypes.c_void_p]
 _gunzip = _libdeflate.libdeflate_gzip_decompress
-_gunzip.argtypes = [ctypes.c_void_p, *[ctypes.c_void_p, ctypes.c_size_t] * 2, ctypes.c_void_p]
+_ADDRESS, _SIZE = ctypes.c_void_p, ctypes.c_size_t
+_gunzip.argtypes = [_ADDRESS, _ADDRESS, _SIZE, _ADDRESS, _SIZE, _ADDRESS]
 
 
 def damaged(path: Path, cause: str) -> DataError:

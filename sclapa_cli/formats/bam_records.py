@@ -76,7 +76,7 @@ _TRIMMED_TAIL = source_code("ZP")
 
 
 @kernel(_nrt=False)
-def _u16(data: np.ndarray, at: int) -> int:
+def _u16(data: np.ndarray, at: int) -> np.int64:
     return np.int64(data[np.uint64(at)]) | np.int64(data[np.uint64(at + 1)]) << 8
 
 
@@ -143,11 +143,13 @@ def _pack_umi(data: np.ndarray, start: int, stop: int) -> int:
 
 
 @kernel(_nrt=False)
-def _copy_barcode(data: np.ndarray, start: int, stop: int, kind: int, text: np.ndarray, at: int):  # type: ignore[no-untyped-def]
+def _copy_barcode(
+    data: np.ndarray, start: int, stop: int, kind: int, text: np.ndarray, at: int
+) -> tuple[int, np.uint64]:
     """Write a barcode into `text` at `at`, a number in decimal. Return its length and hash."""
     length = stop - start
     if _IS_INTEGER[kind]:
-        number = 0
+        number = np.int64(0)
         for index in range(length):
             number |= np.int64(data[start + index]) << 8 * index
         length = 1
@@ -290,7 +292,7 @@ def decode(
     introns: np.ndarray,
     hashes: np.ndarray,
     text: np.ndarray,
-) -> tuple[int, int, int, int, int]:
+) -> tuple:
     """Decode the whole records of `data` that start from `record` and before `limit`.
 
     `layout` is the number of contigs, the codes of the barcode's and the UMI's source, and the mate

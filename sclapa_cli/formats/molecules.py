@@ -65,7 +65,7 @@ class TableFile:
     """A file of several tables, any rows of which can be read without the rest."""
 
     path: Path
-    schema: dict[str, np.dtype]
+    schema: dict[str, Any]
 
     def write(self, **tables: np.ndarray) -> None:
         arrays = [np.ascontiguousarray(tables[name], kind) for name, kind in self.schema.items()]

@@ -123,12 +123,11 @@ def _decode(
                 calls.append((piece, source.library.layout, job.store.piece(file, number)))
                 numbers[job.store].append((file, number))
     overhang = 0
-    for (piece, *rest), ends in zip(
-        calls, workers.run("Reading", tasks.decode, calls), strict=True
-    ):
+    results = workers.run("Reading", tasks.decode, calls)
+    for (piece, layout, target), ends in zip(calls, results, strict=True):
         if ends is None or (piece.skip is None and ends[0] != overhang):
             known = replace(piece, skip=overhang)
-            ends = workers.executor.submit(tasks.decode, known, *rest).result()
+            ends = workers.executor.submit(tasks.decode, known, layout, target).result()
         overhang = ends[1]
     return numbers
 

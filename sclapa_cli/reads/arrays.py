@@ -66,6 +66,11 @@ def list_items(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return np.repeat(firsts - offsets[:-1], counts) + np.arange(offsets[-1])
 
 
+def take_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`table[rows]` as plain bytes; NumPy holds the GIL while it handles a structured array."""
+    return table.view(f"V{table.itemsize}").take(rows).view(table.dtype)
+
+
 def join_rows(tables: list[np.ndarray]) -> np.ndarray:
     """Concatenate structured arrays as bytes; NumPy would copy them field by field."""
     if len(tables) == 1:

@@ -11,11 +11,20 @@ import pandas as pd
 
 from sclapa_cli.formats.bam_records import MAX_POSITION
 from sclapa_cli.formats.molecules import BLOCK, MOLECULE, Member, Store, TableFile
-from sclapa_cli.reads.arrays import join_rows, list_items, offsets_of, order_by, run_starts
+from sclapa_cli.reads.arrays import (
+    join_rows,
+    list_items,
+    offsets_of,
+    order_by,
+    run_starts,
+    take_rows,
+)
 from sclapa_cli.reads.molecules import Junctions, Molecules, Window
 
 STRANDS = "+-"
-_STORED_COLUMNS = [field.name for field in fields(Molecules) if field.name in MOLECULE.names]
+_STORED_COLUMNS = [
+    field.name for field in fields(Molecules) if field.name in (MOLECULE.names or ())
+]
 
 
 class _Run(NamedTuple):
@@ -168,8 +177,8 @@ def _as_columns(
     end3 = np.ascontiguousarray(rows["end3"])
     if (end3[1:] < end3[:-1]).any():
         order = order_by(end3)
-        rows, sample = rows.take(order), sample.take(order)
-        blocks = blocks.take(list_items(rows["first_block"], rows["blocks"]))
+        rows, sample = take_rows(rows, order), sample.take(order)
+        blocks = take_rows(blocks, list_items(rows["first_block"], rows["blocks"]))
     return Molecules(
         chrom=window.chrom,
         strand=window.strand,

@@ -5,7 +5,7 @@ import numpy as np
 from sclapa_cli.formats.bam_records import TAIL_BASES
 from sclapa_cli.formats.molecules import BLOCK, MOLECULE
 from sclapa_cli.parallel import kernel
-from sclapa_cli.reads.arrays import offsets_of, order_by, run_starts
+from sclapa_cli.reads.arrays import list_items, offsets_of, order_by, run_starts, take_rows
 from sclapa_cli.reads.umis import assign_molecules
 
 
@@ -15,33 +15,39 @@ def collapse(
     """The molecules, sorted by track and 3′ end, and their aligned blocks.
 
     `barcodes` holds the hashes of all barcodes in order; a molecule has its barcode's place there.
-    The result does not depend on the order of the reads.
     """
+    barcode = _places(np.ascontiguousarray(reads["barcode"]), barcodes)
+    rows, bounds = _rows_by_molecule(reads, barcode, method)
+    first_intron = offsets_of(reads["introns"]).take(rows)
+    reads = take_rows(reads, rows)
+    molecules = np.zeros(len(bounds) - 1, MOLECULE)
+    molecules["barcode"] = barcode.take(rows.take(bounds[:-1]))
+    _describe(reads, bounds, molecules)
+    blocks = np.zeros(len(reads) + len(introns), BLOCK)
+    return molecules, blocks[
+        : _join_blocks(reads, introns, first_intron, bounds, molecules, blocks)
+    ]
+
+
+def _rows_by_molecule(
+    reads: np.ndarray, barcode: np.ndarray, method: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The reads' rows, molecule after molecule and 5′ to 3′ within each, and the bounds between."""
     track, start, stop = (np.ascontiguousarray(reads[name]) for name in ("track", "start", "stop"))
     minus = (track & 1).astype(bool)
     start, stop = np.where(minus, -stop, start), np.where(minus, -start, stop)  # from 5′ to 3′
-    barcode = _places(np.ascontiguousarray(reads["barcode"]), barcodes)
-    order = order_by(track, barcode, start)
-    barcode = barcode.take(order)
-    bounds = np.append(run_starts(track.take(order), barcode), len(order))
-    start, stop, umi = start.take(order), stop.take(order), reads["umi"][order]
-    molecule = assign_molecules(bounds, start, stop, umi, method)
+    rows = order_by(track, barcode, start)
+    track, stop = track.take(rows), stop.take(rows)
+    bounds = np.append(run_starts(track, barcode.take(rows)), len(rows))
+    molecule = assign_molecules(bounds, start.take(rows), stop, reads["umi"][rows], method)
 
-    by_molecule = order_by(molecule)[np.count_nonzero(molecule < 0) :]
-    rows = order.take(by_molecule)
-    bounds = np.append(run_starts(molecule.take(by_molecule)), len(rows))
-    first_intron = offsets_of(reads["introns"]).take(rows)
-    reads = reads.take(rows)
-    molecules = np.zeros(len(bounds) - 1, MOLECULE)
-    molecules["barcode"] = barcode.take(by_molecule.take(bounds[:-1]))
-    _describe(reads, bounds, molecules)
-
-    # Ties keep the order by barcode and first read, and only then that of the file.
-    order = order_by(molecules["track"], molecules["end3"])
-    molecules = molecules.take(order)
-    blocks = np.zeros(len(reads) + len(introns), BLOCK)
-    count = _join_blocks(reads, introns, first_intron, bounds, order, molecules, blocks)
-    return molecules, blocks[:count]
+    grouped = order_by(molecule)[np.count_nonzero(molecule < 0) :]
+    firsts = run_starts(molecule.take(grouped))
+    track = track.take(grouped.take(firsts))
+    end3 = np.abs(np.maximum.reduceat(stop.take(grouped), firsts))
+    order = order_by(track, end3)
+    sizes = np.diff(firsts, append=len(grouped)).take(order)
+    return rows.take(grouped.take(list_items(firsts.take(order), sizes))), offsets_of(sizes)
 
 
 def _places(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -70,13 +76,13 @@ def _describe(reads: np.ndarray, bounds: np.ndarray, molecules: np.ndarray) -> N
         molecule = molecules[number]
         track = reads[bounds[number]]["track"]
         onward = 1 - 2 * (track & 1)
-        best_tail, previous, last = 0, -1, (-(2**31), 0, 0, 0)
+        best_tail, previous = 0, np.int64(-1)
+        last = (np.int64(-(2**31)), np.int64(0), np.int64(0), np.int64(0))
         molecule["tail_position"] = -1
         for row in range(bounds[number], bounds[number + 1]):
             read = reads[row]
-            end5, end3 = np.int64(read["start"]), read["stop"] - 1
-            if onward < 0:
-                end5, end3 = end3, end5
+            low, high = np.int64(read["start"]), read["stop"] - 1
+            end5, end3 = (low, high) if onward > 0 else (high, low)
             if previous < 0:
                 molecule["end5"] = end5
             molecule["fragments"] += end5 != previous
@@ -118,14 +124,13 @@ def _join_blocks(
     introns: np.ndarray,
     first_intron: np.ndarray,
     bounds: np.ndarray,
-    order: np.ndarray,
     molecules: np.ndarray,
     blocks: np.ndarray,
-) -> int:
+) -> np.int64:
     """Unite the aligned blocks of each molecule's reads, and mark the gaps that are junctions."""
     end = np.int64(0)
-    for number in range(len(order)):
-        first, low, high = end, bounds[order[number]], bounds[order[number] + 1]
+    for number in range(len(molecules)):
+        first, low, high = end, bounds[number], bounds[number + 1]
         for row in range(low, high):
             start, last = np.int64(reads[row]["start"]), first_intron[row] + reads[row]["introns"]
             for at in range(first_intron[row], last + 1):

@@ -26,7 +26,14 @@ from sclapa_cli.formats.molecules import (
     split_names,
 )
 from sclapa_cli.formats.output import atomic
-from sclapa_cli.reads.arrays import join_rows, list_items, offsets_of, order_by, run_starts
+from sclapa_cli.reads.arrays import (
+    join_rows,
+    list_items,
+    offsets_of,
+    order_by,
+    run_starts,
+    take_rows,
+)
 from sclapa_cli.reads.collapse import collapse
 
 SHARD_BITS = 8  # of a barcode's hash: a track is cut into at most 256 parts
@@ -82,8 +89,8 @@ def decode(piece: Piece, layout: Layout, target: TableFile) -> tuple[int, int] |
     shards["reads"] = np.diff(firsts, append=len(reads))
     shards["introns"] = np.add.reduceat(introns, firsts)
     target.write(
-        reads=reads.take(order),
-        introns=decoded.introns.take(list_items(first_intron[spliced], introns[spliced])),
+        reads=take_rows(reads, order),
+        introns=take_rows(decoded.introns, list_items(first_intron[spliced], introns[spliced])),
         shards=shards,
         fates=decoded.fates,
         ends=np.array([decoded.skip, decoded.overhang]),
@@ -136,15 +143,15 @@ def _gather_barcodes(pieces: list[TableFile], target: TableFile) -> None:
 
 def _part_bounds(pieces: list[TableFile]) -> np.ndarray:
     """The shard at which each part starts, and one past the last."""
-    keys, reads = np.empty(0, np.int64), np.empty(0)
+    keys = reads = np.empty(0, np.int64)
     waiting: list[np.ndarray] = []
     for piece in pieces:
         waiting.append(piece.read("shards"))
         if piece is pieces[-1] or sum(map(len, waiting)) > max(len(keys), READS_A_PART):
             shards, waiting = join_rows(waiting), []
             keys, place = np.unique(np.append(keys, shards["key"]), return_inverse=True)
-            reads = np.bincount(place, np.append(reads, shards["reads"]))
-    part = offsets_of(reads.astype(np.int64))[:-1] // READS_A_PART
+            reads = np.bincount(place, np.append(reads, shards["reads"])).astype(np.int64)
+    part = offsets_of(reads)[:-1] // READS_A_PART
     return np.append(keys[run_starts(part)], np.iinfo(np.int64).max)
 
 
