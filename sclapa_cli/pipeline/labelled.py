@@ -3,7 +3,6 @@
 import logging
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -21,7 +20,7 @@ def read_labelled_layers(
     ge: Path, pa: Path, labels: Path, options: MatrixOptions, sites: Path | None = None
 ) -> tuple[pd.DataFrame, AnnData, AnnData]:
     """The cells (`cluster`, and `sample` and `condition` where known), their genes and sites."""
-    clusters = read_labels(labels)
+    cells = read_clusters(labels)
     site_table = read_site_genes(sites) if sites else None
     genes, site_counts = read_layers([ge, pa], options)
     for path, layer in ((ge, genes), (pa, site_counts)):
@@ -37,14 +36,23 @@ def read_labelled_layers(
         kept = site_counts.var.drop(columns=["gene_id", "gene_name", *given], errors="ignore")
         site_counts.var = kept.join(given)
     with blame(labels):
-        rows, positions = match_cells(genes.obs_names, clusters.index)
+        rows, positions = match_cells(genes.obs_names, cells.index)
     if len(rows) < genes.n_obs:
         log.info("Left out %d cells that have no label in %s", genes.n_obs - len(rows), labels)
         genes, site_counts = genes[rows].copy(), site_counts[rows].copy()
-    clusters = clusters.iloc[positions]
-    cells = pd.DataFrame({"cluster": clusters.to_numpy()}, index=genes.obs_names)
-    for source in (site_counts.obs, genes.obs, read_cell_table(labels).reindex(clusters.index)):
-        for column in source.columns.intersection(CELL_COLUMNS):
-            values = source[column].to_numpy(dtype=object)
-            cells[column] = np.where(pd.isna(values) | (values == ""), None, values.astype(str))
+    cells = cells.iloc[positions].set_axis(genes.obs_names)
+    for layer in (genes, site_counts):
+        missing = layer.obs.columns.intersection(CELL_COLUMNS).difference(cells.columns)
+        cells = cells.join(_as_text(layer.obs[missing]))
     return cells, genes, site_counts
+
+
+def read_clusters(labels: Path) -> pd.DataFrame:
+    """Each labelled cell's `cluster`, with those of `CELL_COLUMNS` that the file has."""
+    return read_labels(labels).to_frame().join(_as_text(read_cell_table(labels))).rename_axis(None)
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """Text, or NaN for what is missing. Columns with nothing in them are dropped."""
+    text = table.astype(str)
+    return text.where(table.notna() & (text != "")).dropna(axis=1, how="all")

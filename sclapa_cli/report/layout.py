@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from sclapa_cli.parallel import kernel
+from sclapa_cli.similarity.geometry import directions
 from sclapa_cli.similarity.neighbours import nearest_neighbours
 
 NEIGHBOURS = 15
@@ -20,24 +21,35 @@ PULLS = 40_000_000  # between those bounds, a layout gets about this many steps
 
 
 def layout_points(points: np.ndarray, seed: int) -> np.ndarray:
-    """Lay out cells × components by their nearest neighbours."""
-    neighbours, distances = nearest_neighbours(points, min(NEIGHBOURS, len(points) - 1), seed)
+    """Lay out cells × components by the same neighbours that fusion takes."""
+    neighbours, distances = nearest_neighbours(
+        directions(points), min(NEIGHBOURS, len(points) - 1), seed
+    )
     return _layout(neighbours, _memberships(distances), seed)
 
 
-def layout_graph(graph: sparse.csr_matrix, seed: int) -> np.ndarray:
+def layout_graph(graph: sparse.csr_matrix | np.ndarray, seed: int) -> np.ndarray:
     """Lay out a similarity graph by each cell's strongest edges."""
     neighbours = np.repeat(np.arange(graph.shape[0])[:, None], NEIGHBOURS, axis=1)
     weights = np.zeros(neighbours.shape)
     for cell in range(graph.shape[0]):
-        row = slice(graph.indptr[cell], graph.indptr[cell + 1])
-        others = graph.indices[row]
-        similarity = np.where(others == cell, 0, graph.data[row])
+        others, similarity = _candidates(graph, cell)
+        similarity = np.where(others == cell, 0, similarity)
         strongest = np.argsort(-similarity, kind="stable")[:NEIGHBOURS]
         neighbours[cell, : len(strongest)] = others[strongest]
         weights[cell, : len(strongest)] = similarity[strongest]
     distances = -np.log(weights.clip(min=1e-30))
     return _layout(neighbours, _memberships(distances) * (weights > 0), seed)
+
+
+def _candidates(graph: sparse.csr_matrix | np.ndarray, cell: int) -> tuple[np.ndarray, np.ndarray]:
+    """Cells among which are the most similar to `cell`, and their similarities."""
+    if isinstance(graph, np.ndarray):
+        most = min(NEIGHBOURS + 1, len(graph))
+        others = np.sort(np.argpartition(graph[cell], -most)[-most:])
+        return others, graph[cell, others]
+    row = slice(graph.indptr[cell], graph.indptr[cell + 1])
+    return graph.indices[row], graph.data[row]
 
 
 def _memberships(distances: np.ndarray) -> np.ndarray:

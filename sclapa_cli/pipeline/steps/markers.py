@@ -19,7 +19,7 @@ from sclapa_cli.formats.markers import (
     table_names,
     write_marker_tables,
 )
-from sclapa_cli.formats.output import output_folder, provenance, write_json
+from sclapa_cli.formats.output import digest, output_folder, provenance, write_json
 from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.pipeline.labelled import read_labelled_layers
 
@@ -61,10 +61,12 @@ def markers(
             (output / name).unlink(missing_ok=True)
         for prefix, tables in found.items():
             write_marker_tables(tables, output, prefix)
-        summary = provenance("markers", options, matrix, runtime) | {
+        summary: dict[str, Any] = provenance("markers", options, matrix, runtime) | {
             "format_version": FORMAT_VERSION,
             "cells": len(cells),
+            "labels_digest": digest(labels),
             "values": {"genes": layers.genes.assumed, "sites": layers.sites.assumed},
+            "usage_tested": layers.usage is not None,
             "thresholds": {
                 "adjusted_p": options.largest_adjusted_p,
                 "log2_fold_change": options.least_log2_fold_change,

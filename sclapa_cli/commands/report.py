@@ -1,0 +1,19 @@
+"""`sclapa report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sclapa_cli.commands import terminal
+from sclapa_cli.options import Runtime
+
+
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Folder of a run, or of its steps.")],
+    runtime: Runtime,
+) -> None:
+    """Write DIR/report.html, one page on whatever results the folder holds."""
+    from sclapa_cli.pipeline.steps import report as step
+
+    terminal.log.info("Wrote %s", step.report(folder, runtime=runtime)["path"])

@@ -1,0 +1,124 @@
+"""Figures with a mark for each cell: UMAPs and the similarity heatmap."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm, to_rgba_array
+from matplotlib.figure import Figure
+from scipy import sparse
+
+from sclapa_cli.report.figures.canvas import HALF_WIDTH, LINE, add_axes, add_key, text_width
+from sclapa_cli.report.style import FAINT, shortened
+
+HEAT = LinearSegmentedColormap.from_list("heat", ["#ffffff", "#9ecae1", "#2b6cb0", "#0b2545"])
+LEVELS = LinearSegmentedColormap.from_list("levels", [FAINT, "#f2a65a", "#c0392b", "#4a0d1c"])
+HEATMAP_BINS = 200
+LONGEST_ON_MAP = 4  # longer names would hide the cells, and stay in the key
+MOST_IN_KEY = 60
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    points: np.ndarray  # cells × 2
+    groups: np.ndarray  # the name of each cell's group
+
+
+def umaps(panels: list[Panel], colours: Mapping[str, str], side: float, *, named: bool) -> Figure:
+    """Square panels in a row with one key below. With `named`, short names also mark the groups."""
+    key = dict(list(colours.items())[:MOST_IN_KEY])
+    columns = max(1, int(side * len(panels) / (text_width(key) + 0.45)))
+    below = LINE * np.ceil(len(key) / columns) + 0.12
+    figure = Figure(figsize=(side * len(panels), side + below + 0.15))
+    for i, panel in enumerate(panels):
+        axes = _map_axes(figure, i * side, below, side, panel.title)
+        codes = pd.Categorical(panel.groups, list(colours)).codes
+        order = np.random.default_rng(0).permutation(len(codes))  # so that no group hides another
+        shades = to_rgba_array([*colours.values(), FAINT])[codes[order]]
+        _scatter(axes, panel.points[order], side, c=shades)
+        if named and len(colours) > 1 and max(map(len, colours)) <= LONGEST_ON_MAP:
+            _name_groups(axes, panel)
+    add_key(figure, key, loc="lower center", ncols=columns, borderaxespad=0.3)
+    return figure
+
+
+def level_umap(points: np.ndarray, levels: np.ndarray, title: str, side: float) -> Figure:
+    """One panel, shaded by the level of a gene or a site."""
+    figure = Figure(figsize=(side + 0.9, side + 0.15))
+    order = np.argsort(levels, kind="stable")
+    axes = _map_axes(figure, 0, 0, side, title)
+    dots = _scatter(axes, points[order], side, c=levels[order], cmap=LEVELS)
+    figure.colorbar(dots, add_axes(figure, side, side / 3, 0.12, side / 3), label="Level (log)")
+    return figure
+
+
+def _map_axes(figure: Figure, left: float, bottom: float, side: float, title: str) -> Axes:
+    axes = add_axes(figure, left + 0.08, bottom + 0.03, side - 0.16, side - 0.16)
+    axes.set(title=title, xticks=[], yticks=[])
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.spines[:].set(visible=True, color=FAINT)
+    return axes
+
+
+def _scatter(axes: Axes, points: np.ndarray, side: float, **shading: Any) -> PathCollection:
+    size = np.clip(side**2 * 25 / len(points) ** 0.55, 0.5, 25)
+    return axes.scatter(points[:, 0], points[:, 1], size, linewidths=0, rasterized=True, **shading)
+
+
+def _name_groups(axes: Axes, panel: Panel) -> None:
+    """Write each name at the cell nearest its group's middle, moved up if that spot is taken."""
+    gap = 0.06 * np.ptp(panel.points, axis=0).max()
+    taken: list[np.ndarray] = []
+    for name in pd.unique(panel.groups):
+        points = panel.points[panel.groups == name]
+        place = points[np.abs(points - np.median(points, axis=0)).sum(axis=1).argmin()]
+        while any((np.abs(place - other) < gap).all() for other in taken):
+            place = place + np.array([0, gap / 2])
+        taken.append(place)
+        backing = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.7, "linewidth": 0}
+        axes.text(
+            place[0], place[1], name, ha="center", va="center", weight="bold", size=8, bbox=backing
+        )
+
+
+def similarity_heatmap(
+    graph: sparse.csr_matrix | np.ndarray,
+    order: np.ndarray,
+    clusters: np.ndarray,
+    colours: Mapping[str, str],
+) -> Figure:
+    """Mean similarity between runs of the cells `order`, whose `clusters` are already together."""
+    n_bins = min(HEATMAP_BINS, len(order))
+    bins = np.arange(len(order)) * n_bins // len(order)
+    members = sparse.csr_matrix(
+        (np.ones(len(order), graph.dtype), (bins, order)), (n_bins, graph.shape[0])
+    )
+    sums = sparse.csr_matrix(members @ graph @ members.T).toarray() - np.diag(
+        members @ graph.diagonal()
+    )
+    sizes = np.bincount(bins)
+    means = sums / (np.outer(sizes, sizes) - np.diag(sizes)).clip(min=1)
+    strong = np.quantile(means[means > 0], 0.98) if (means > 0).any() else 1.0
+
+    left = text_width(colours) + 0.3
+    side = min(HALF_WIDTH - left - 0.1, 3.8)
+    figure = Figure(figsize=(left + side + 0.1, side + 0.25))
+    axes = add_axes(figure, left, 0.08, side, side)
+    axes.imshow(means.clip(min=0), cmap=HEAT, norm=PowerNorm(0.6, 0, strong), extent=(0, 1, 1, 0))
+    axes.set(xticks=[], yticks=[], xlim=(0, 1), ylim=(1, 0))
+    axes.spines[:].set(visible=True, color=FAINT)
+    start, last_name = 0.0, -1.0
+    for name, share in pd.Series(clusters).value_counts(normalize=True, sort=False).items():
+        strip: dict[str, Any] = {"color": colours[name], "linewidth": 0, "clip_on": False}
+        axes.fill_betweenx([start, start + share], -0.03, -0.005, **strip)
+        axes.fill_between([start, start + share], -0.03, -0.005, **strip)
+        if start + share / 2 - last_name > 0.13 / side:
+            last_name = start + share / 2
+            axes.text(-0.04, last_name, shortened(name), ha="right", va="center", size=8)
+        start += share
+    return figure

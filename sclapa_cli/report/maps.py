@@ -1,0 +1,49 @@
+"""The UMAP of the fused graph or of one layer, for the labelled cells."""
+
+import numpy as np
+import pandas as pd
+
+from sclapa_cli.errors import DataError
+from sclapa_cli.report.layout import layout_points
+from sclapa_cli.report.results import Results
+
+FUSED = "fused"
+LAYER_CELLS = 30_000  # a single layer's map has a sample of the cells; more would look the same
+CELLS_PER_CLUSTER = 200  # always in that sample, so that rare clusters still form
+_TITLES = {
+    FUSED: "Fused",
+    "ge": "Genes",
+    "pa": "Poly(A) sites",
+    "usage": "Site usage",
+    "pdui": "PDUI",
+}
+
+
+def layer_title(name: str) -> str:
+    return _TITLES.get(name, name)
+
+
+def cell_map(results: Results, layer: str) -> pd.DataFrame:
+    """The rows of `results.cells` with their coordinates `x` and `y`."""
+    if layer == FUSED and results.umap is not None:
+        rows, cells = results.labelled(results.umap.index)
+        points = results.umap.to_numpy()[rows]
+    elif results.fused and layer in results.fused.components:
+        rows, cells = results.labelled(results.fused.cells.index)
+        chosen = _sample(cells["cluster"], results.seed)
+        rows, cells = rows[chosen], cells.iloc[chosen]
+        points = layout_points(results.fused.components[layer][rows], results.seed)
+    elif results.fused:
+        known = ", ".join([FUSED, *results.fused.components])
+        raise DataError(f"it has no layer '{layer}'", f"Choose from {known}")
+    else:
+        raise DataError("it has no fused graph", "Give the folder of 'sclapa run' or 'sclapa fuse'")
+    return cells.assign(x=points[:, 0], y=points[:, 1])
+
+
+def _sample(clusters: pd.Series, seed: int) -> np.ndarray:
+    order = np.random.default_rng(seed).permutation(len(clusters))
+    shuffled = clusters.iloc[order]
+    kept = shuffled.groupby(shuffled.to_numpy()).cumcount().to_numpy() < CELLS_PER_CLUSTER
+    kept[:LAYER_CELLS] = True
+    return np.sort(order[kept])

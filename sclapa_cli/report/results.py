@@ -1,0 +1,45 @@
+"""What the report and the plots can ask of a set of results. Any part may be missing."""
+
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from sclapa_cli.formats.cocluster import Pictures
+from sclapa_cli.formats.fused import Fused
+from sclapa_cli.formats.markers import MarkerTables
+from sclapa_cli.report.gene_view import Genes
+
+
+class Results(Protocol):
+    summaries: dict[str, dict[str, Any]]  # by command
+    seed: int
+
+    @property
+    def cells(self) -> pd.DataFrame | None:
+        """`cluster` by cell, and perhaps `gene_cluster`, `sample` and `condition`."""
+
+    @property
+    def genes(self) -> Genes | None: ...
+
+    @property
+    def sites(self) -> pd.DataFrame | None: ...
+
+    @property
+    def fused(self) -> Fused | None: ...
+
+    @property
+    def umap(self) -> pd.DataFrame | None:
+        """Two coordinates by cell, for the fused graph."""
+
+    @property
+    def markers_fit_cells(self) -> bool:
+        """False if the markers were found for other labels than those of `cells`."""
+
+    def markers(self, *, conditions: bool = False) -> MarkerTables | None:
+        """The significant rows, between clusters or between conditions."""
+
+    def coclusters(self) -> tuple[Pictures, pd.DataFrame]: ...
+
+    def labelled(self, names: pd.Index) -> tuple[np.ndarray, pd.DataFrame]:
+        """The positions in `names` of the labelled cells, and their rows of `cells`."""
