@@ -10,13 +10,12 @@ from sclapa_cli.reads.umis import assign_molecules
 
 
 def collapse(
-    reads: np.ndarray, introns: np.ndarray, barcodes: np.ndarray, method: str
+    reads: np.ndarray, introns: np.ndarray, barcode: np.ndarray, method: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """The molecules, sorted by track and 3′ end, and their aligned blocks.
 
-    `barcodes` holds the hashes of all barcodes in order; a molecule has its barcode's place there.
+    `barcode` numbers each read's barcode, and a molecule takes that number.
     """
-    barcode = _places(np.ascontiguousarray(reads["barcode"]), barcodes)
     rows, bounds = _rows_by_molecule(reads, barcode, method)
     first_intron = offsets_of(reads["introns"]).take(rows)
     reads = take_rows(reads, rows)
@@ -48,16 +47,6 @@ def _rows_by_molecule(
     order = order_by(track, end3)
     sizes = np.diff(firsts, append=len(grouped)).take(order)
     return rows.take(grouped.take(list_items(firsts.take(order), sizes))), offsets_of(sizes)
-
-
-def _places(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """`np.searchsorted(known, hashes)` for values that are all known and evenly spread."""
-    shift = np.uint64(62 - len(known).bit_length())
-    slots = np.bincount((known >> shift).astype(np.int64))
-    places = offsets_of(slots).take((hashes >> shift).view(np.int64))
-    behind = np.flatnonzero(known.take(places) < hashes)
-    places[behind] = np.searchsorted(known, hashes[behind])
-    return places
 
 
 @kernel(_nrt=False)

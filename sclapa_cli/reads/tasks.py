@@ -163,13 +163,16 @@ def merge(store: Store, plan: Merge, umi_method: str) -> None:
     sources = [(store.piece(*row[:2]), row[2:4], row[4:]) for row in plan.sources.tolist()]
     reads = join_rows([file.read("reads", *rows) for file, rows, _ in sources])
     introns = join_rows([file.read("introns", *rows) for file, _, rows in sources])
-    hashes = store.barcodes.read("barcode_hashes")
-    molecules, blocks = collapse(reads, introns, hashes, umi_method)
+    barcode, hashes = pd.factorize(np.ascontiguousarray(reads["barcode"]), sort=True)
+    molecules, blocks = collapse(reads, introns, barcode, umi_method)
+    places = np.searchsorted(store.barcodes.read("barcode_hashes"), hashes)
+    tally = _tally(molecules, places)
+    molecules["barcode"] = places.take(molecules["barcode"])
     target.write(
         molecules=molecules,
         blocks=blocks,
         index=_index(molecules),
-        tally=_tally(molecules),
+        tally=tally,
         tailed=np.array([np.count_nonzero(molecules["tail_length"] >= TAIL_BASES)]),
     )
 
@@ -181,8 +184,8 @@ def _index(molecules: np.ndarray) -> np.ndarray:
     return np.rec.fromarrays([molecules["track"][rows], molecules["end3"][rows], rows], INDEX)
 
 
-def _tally(molecules: np.ndarray) -> np.ndarray:
+def _tally(molecules: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The molecules and reads of each barcode of a part, by its place among the sample's."""
     barcode = molecules["barcode"].astype(np.int64)
-    counts, reads = np.bincount(barcode), np.bincount(barcode, molecules["reads"])
-    present = np.flatnonzero(counts)
-    return np.rec.fromarrays([present, counts[present], reads[present]], TALLY)
+    counts = [np.bincount(barcode, weights, len(places)) for weights in (None, molecules["reads"])]
+    return np.rec.fromarrays([places, *counts], TALLY)
