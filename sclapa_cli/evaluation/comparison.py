@@ -10,7 +10,7 @@ from scipy import sparse
 from sclapa_cli import progress
 from sclapa_cli.clustering.paper_methods import paper_clusters
 from sclapa_cli.evaluation.indices import external_indices
-from sclapa_cli.evaluation.indices_internal import Geometry, internal_indices
+from sclapa_cli.evaluation.indices_internal import Spacing, internal_indices
 from sclapa_cli.evaluation.options import CompareOptions
 from sclapa_cli.similarity.exact_snf import fuse_exactly
 from sclapa_cli.similarity.metrics.distances import all_distances
@@ -40,7 +40,7 @@ def compare_recipes(
     count = options.clusters or (0 if truth is None else len(set(truth[known])))
     rows, labels = [], {}
     for metric, layer, fused in _graphs(layers, options, seed):
-        geometry = Geometry.of_fused(fused)
+        spacing = Spacing.of_fused(fused)
         count = count or int(paper_clusters(fused, "louvain", seed=seed).max()) + 1
         for method in dict.fromkeys(options.method):
             wanted = options.clusters if method == "louvain" else count
@@ -48,7 +48,7 @@ def compare_recipes(
             row = {"layer": layer, "metric": metric, "method": method, "clusters": found.max() + 1}
             if truth is not None:
                 row |= external_indices(found[known], truth[known])
-            rows.append(row | internal_indices(found, geometry))
+            rows.append(row | internal_indices(found, spacing))
             labels[f"{layer}.{metric}.{method}"] = found + 1
     return Comparison(pd.DataFrame(rows), labels)
 

@@ -23,20 +23,20 @@ Extremes = tuple[float, float]  # least distance between clusters, greatest with
 
 
 @dataclass(frozen=True)
-class Geometry:
+class Spacing:
     """What the indices need to know of the distances. One serves any number of labellings."""
 
     neighbours: np.ndarray  # cells × ranks
     extremes: Callable[[np.ndarray], Extremes]  # of labels 0, 1, …
 
     @classmethod
-    def of_points(cls, points: np.ndarray, seed: int = 0) -> "Geometry":
+    def of_points(cls, points: np.ndarray, seed: int = 0) -> "Spacing":
         """Euclidean distance, with no cells × cells matrix."""
         count = min(NEIGHBOURS, len(points) - 1)
         return cls(nearest_neighbours(points, count, seed)[0], partial(point_extremes, points))
 
     @classmethod
-    def of_fused(cls, fused: np.ndarray) -> "Geometry":
+    def of_fused(cls, fused: np.ndarray) -> "Spacing":
         """The paper's distance 1 / (1 + F)."""
 
         def rows_of(rows: slice) -> np.ndarray:
@@ -46,7 +46,7 @@ class Geometry:
         return cls(neighbours, partial(_matrix_extremes, rows_of))
 
     @classmethod
-    def of_distances(cls, distances: Matrix) -> "Geometry":
+    def of_distances(cls, distances: Matrix) -> "Spacing":
         """Given distances. A sparse matrix lists only near cells, which leaves Dunn unknown."""
         neighbours = nearest_in(distances, NEIGHBOURS)[0]
         if isinstance(distances, np.ndarray):
@@ -54,15 +54,15 @@ class Geometry:
         return cls(neighbours, lambda labels: (np.nan, np.nan))
 
 
-def internal_indices(labels: ArrayLike, geometry: Geometry) -> dict[str, float]:
+def internal_indices(labels: ArrayLike, spacing: Spacing) -> dict[str, float]:
     """The indices in `INTERNAL`, with NaN for one that is undefined or infinite.
 
     `connectivity_score` is 1 / log10(connectivity + 1), for which higher is better.
     """
     codes = pd.factorize(np.asarray(labels))[0]
-    strangers = (codes[geometry.neighbours] != codes[:, None]).sum(axis=0)
+    strangers = (codes[spacing.neighbours] != codes[:, None]).sum(axis=0)
     connectivity = float((strangers / np.arange(1, len(strangers) + 1)).sum())
-    between, within = geometry.extremes(codes) if codes.any() else (np.nan, np.nan)
+    between, within = spacing.extremes(codes) if codes.any() else (np.nan, np.nan)
     return {
         "dunn": between / within if within > 0 else np.nan,
         "connectivity": connectivity,

@@ -10,34 +10,43 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from sclapa_cli.errors import DataError
-from sclapa_cli.formats.matrix import kind_of, provenance_of, read_matrix, write_h5ad
+from sclapa_cli.errors import DataError, blame
+from sclapa_cli.formats.matrix import kind_of, read_matrix, write_h5ad
 
 KIND = "distances"
 
 
 @dataclass(frozen=True)
 class Distances:
-    """`values` is dense for all pairs, or sparse where each row lists that cell's nearest."""
+    """`values` is dense for all pairs, or sparse where each row lists that cell's nearest.
 
-    cells: pd.Index
+    Fusion weighs the layer by its principal `components` and their `reliability`.
+    """
+
+    obs: pd.DataFrame
     values: np.ndarray | sparse.csr_matrix
     metric: str
-
-    def subset(self, positions: np.ndarray) -> "Distances":
-        """The cells at `positions`, in that order."""
-        if np.array_equal(positions, np.arange(len(self.cells))):
-            return self
-        return Distances(
-            self.cells[positions], self.values[np.ix_(positions, positions)], self.metric
-        )
+    components: np.ndarray
+    reliability: float
 
 
-def write_distances(
-    path: Path, cells: pd.DataFrame, values: np.ndarray | sparse.csr_matrix, record: dict[str, Any]
-) -> None:
-    """`cells` is the cell table. The provenance `record` has the metric among its parameters."""
-    write_h5ad(AnnData(obs=cells, obsp={"distances": values}), path, KIND, record)
+def submatrix(square: Any, positions: np.ndarray) -> Any:
+    """Some rows and the same columns of a dense or sparse matrix; itself if that is all of it."""
+    if np.array_equal(positions, np.arange(square.shape[0])):
+        return square
+    if isinstance(square, np.ndarray):
+        return square[np.ix_(positions, positions)]
+    return square[positions][:, positions]
+
+
+def write_distances(path: Path, distances: Distances, record: dict[str, Any]) -> None:
+    content = AnnData(
+        obs=distances.obs,
+        obsp={"distances": distances.values},
+        obsm={"X_components": distances.components},
+        uns={"metric": distances.metric, "reliability": distances.reliability},
+    )
+    write_h5ad(content, path, KIND, record)
 
 
 def is_distance_file(path: Path) -> bool:
@@ -50,12 +59,18 @@ def is_distance_file(path: Path) -> bool:
 
 
 def read_distances(path: Path) -> Distances:
-    content = read_matrix(path)
+    with blame(path):
+        return distances_in(read_matrix(path))
+
+
+def distances_in(content: AnnData) -> Distances:
+    """The distances in a file that was read as a matrix, and maybe cut to some cells."""
     if kind_of(content) != KIND or "distances" not in content.obsp:
-        raise DataError("it holds no distances", "Write it with 'sclapa distance'", path)
+        raise DataError("it holds no distances", "Write it with 'sclapa distance'")
     values = content.obsp["distances"]
     numbers = values if isinstance(values, np.ndarray) else values.data
     if not 0 <= numbers.min(initial=0) <= numbers.max(initial=0) < np.inf:
         cause = "some of its distances are negative or missing"
-        raise DataError(cause, "Write it again with 'sclapa distance'", path)
-    return Distances(content.obs_names, values, provenance_of(content)["parameters"]["metric"])
+        raise DataError(cause, "Write it again with 'sclapa distance'")
+    metric, reliability = content.uns["metric"], float(content.uns["reliability"])
+    return Distances(content.obs, values, metric, content.obsm["X_components"], reliability)

@@ -9,16 +9,18 @@ from anndata import AnnData
 
 from sclapa_cli import progress
 from sclapa_cli.errors import DataError, blame
-from sclapa_cli.formats.distances import write_distances
+from sclapa_cli.formats.distances import Distances, write_distances
 from sclapa_cli.formats.matrix import holds_counts, read_matrix
 from sclapa_cli.formats.output import provenance, refuse_to_overwrite, sidecar, write_json
 from sclapa_cli.options import MatrixOptions, Runtime
+from sclapa_cli.similarity.embedding import embed
 from sclapa_cli.similarity.metrics.distances import (
     all_distances,
     check_cell_limit,
     nearest_distances,
 )
 from sclapa_cli.similarity.metrics.options import DistanceOptions
+from sclapa_cli.similarity.options import FusionOptions
 from sclapa_cli.similarity.paper_recipe import holds_sites, normalise
 from sclapa_cli.similarity.square import ALL_PAIRS_LIMIT, Matrix, neighbour_matrix
 
@@ -39,10 +41,14 @@ def distance(
         sites = holds_sites(layer.var) if options.layer == "auto" else options.layer == "sites"
         assumed = ("gene counts", "site counts")[sites] if holds_counts(layer.X) else "normalised"
         log.info("%s: the values are taken as %s", path, assumed)
+        embedding = embed(layer, FusionOptions(), runtime.seed)
         with progress.task(f"Measuring {options.metric} distances"):
             values = _measure(normalise(layer.X, sites=sites), options, nearest, runtime.seed)
     record = provenance("distance", options, matrix, runtime, input=path)
-    write_distances(output, layer.obs, values, record)
+    distances = Distances(
+        layer.obs, values, options.metric, embedding.components, embedding.reliability
+    )
+    write_distances(output, distances, record)
     summary = record | {
         "cells": layer.n_obs,
         "features": layer.n_vars,

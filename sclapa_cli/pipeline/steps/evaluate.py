@@ -110,26 +110,26 @@ def _score_on_graph(
     """Add the internal indices to `results`."""
     from sclapa_cli.evaluation.indices_internal import internal_indices  # late: imports Numba
 
-    cells, geometry_of = _read_geometry(path, seed)
+    cells, spacing_of = _read_spacing(path, seed)
     labels, positions = _join(labels, cells, path, dropped)
-    geometry = geometry_of(positions)
+    spacing = spacing_of(positions)
     for name, column in labels.items():
-        results[name] |= {"graph_cells": len(labels), **internal_indices(column, geometry)}
+        results[name] |= {"graph_cells": len(labels), **internal_indices(column, spacing)}
 
 
-def _read_geometry(path: Path, seed: int) -> tuple[pd.Index, Callable]:
-    """A file's cells, and a function from some of their positions to the geometry of those."""
-    from sclapa_cli.evaluation.indices_internal import Geometry
-    from sclapa_cli.formats.distances import is_distance_file, read_distances
+def _read_spacing(path: Path, seed: int) -> tuple[pd.Index, Callable]:
+    """A file's cells, and a function from some of their positions to the spacing of those."""
+    from sclapa_cli.evaluation.indices_internal import Spacing
+    from sclapa_cli.formats.distances import is_distance_file, read_distances, submatrix
     from sclapa_cli.formats.fused import read_fused
 
     if is_distance_file(path):
         distances = read_distances(path)
-        return distances.cells, lambda at: Geometry.of_distances(distances.subset(at).values)
+        return distances.obs.index, lambda at: Spacing.of_distances(submatrix(distances.values, at))
     fused = read_fused(path)
-    if fused.preset == "paper":
-        return fused.cells.index, lambda at: Geometry.of_fused(fused.graph[at].toarray()[:, at])
-    return fused.cells.index, lambda at: Geometry.of_points(fused.joint[at], seed)
+    if isinstance(fused.graph, np.ndarray):
+        return fused.cells.index, lambda at: Spacing.of_fused(submatrix(fused.graph, at))
+    return fused.cells.index, lambda at: Spacing.of_points(fused.joint[at], seed)
 
 
 def _write(folder: Path, table: pd.DataFrame, best: pd.DataFrame | None, summary: dict) -> None:

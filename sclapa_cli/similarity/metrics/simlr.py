@@ -92,7 +92,7 @@ def _learn(
     # At this smoothing the projection keeps NEIGHBOURS entries of an average row.
     smoothing = block_weight = (closest[:, -1:] - closest).sum(axis=1).mean() / 2 or 1.0
 
-    similarity = _diffuse(neighbour_matrix(shortlist, 2 * distances.max() - distances + 1e-12))
+    similarity = diffuse(neighbour_matrix(shortlist, 2 * distances.max() - distances + 1e-12))
     similarity /= similarity.sum() / n_cells
     count = min((n_clusters or MOST_CLUSTERS) + 1, n_cells)
     levels, embedding = _spectrum(similarity, rng.standard_normal((n_cells, count)))
@@ -103,7 +103,7 @@ def _learn(
         apart = sum((column[:, None] - column[shortlist]) ** 2 for column in embedding.T[:count])
         rows = project_to_simplex(-(distances + block_weight * apart) / (2 * smoothing))
         update = neighbour_matrix(shortlist, DAMPING / 2 * rows)
-        candidate = _diffuse(_damped(similarity, (update + update.T).tocsr()))
+        candidate = diffuse(_damped(similarity, (update + update.T).tocsr()))
         new_levels, embedding = _spectrum(candidate, embedding)
         if round_ < GROWING_ROUNDS:
             block_weight, smoothing = 1.5 * block_weight, smoothing / 1.01
@@ -131,7 +131,7 @@ def _damped(similarity: np.ndarray, update: sparse.csr_matrix) -> sparse.csr_mat
     return neighbour_matrix(positions, -values)
 
 
-def _diffuse(graph: sparse.csr_matrix) -> np.ndarray:
+def diffuse(graph: sparse.csr_matrix) -> np.ndarray:
     """Spread each cell's strongest links by (1 − α)T / (1 − αT²), with T a lazy two-step walk."""
     n_cells = graph.shape[0]
     positions, values = nearest_in(-graph, NEIGHBOURS)
