@@ -134,3 +134,12 @@ def _contig_name(header: bytes, seen: Mapping[str, _Tiles]) -> str:
         cause = f"two sequences are named {name}" if name else "a sequence has no name"
         raise DataError(cause, "Give each sequence a name of its own")
     return name
+
+
+def write_fasta(genome: Genome, path: Path) -> None:
+    """Write the contigs that have bases, uncompressed and in upper case."""
+    with path.open("wb") as file:
+        for name, length in genome.lengths.items():
+            file.write(f">{name}\n".encode() if length else b"")
+            for start in range(0, length, _BLOCK_BYTES):
+                file.write(genome.fetch(name, start, min(start + _BLOCK_BYTES, length)) + b"\n")

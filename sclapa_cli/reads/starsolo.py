@@ -1,0 +1,92 @@
+"""Align a sample's lanes with STARsolo, in a way that keeps the reads with poly(A) tails."""
+
+import resource
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sclapa_cli import progress
+from sclapa_cli.formats.fastq import read_fastq
+from sclapa_cli.formats.star import index_bytes, read_mapping_counts, write_whitelist
+from sclapa_cli.reads.align_options import Geometry
+from sclapa_cli.reads.fastq_checks import Lane
+from sclapa_cli.reads.star_process import run_star
+
+MAPPING = {
+    "outFilterScoreMinOverLread": 0,
+    "outFilterMatchNminOverLread": 0,
+    "outFilterScoreMin": 30,
+}
+
+_OUTPUT = {
+    "soloType": "CB_UMI_Simple",
+    "soloCBmatchWLtype": "1MM_multi_Nbase_pseudocounts",
+    # UMIs are collapsed later, by --umi-method, in and outside genes alike.
+    "soloUMIdedup": "Exact",
+    "soloCellFilter": "None",
+    "outSAMtype": "BAM SortedByCoordinate",
+    "outSAMattributes": "NH HI AS nM CR UR CB UB GX GN",
+    "outSAMmultNmax": 1,
+    "outSJtype": "None",
+}
+
+# STAR sorts in bins, with a file open for each bin and thread, and loads whole bins.
+_READS_A_BIN = 2_500_000
+_BINS = (20, 400)
+_SPARE_FILES = 64
+_SORT_BYTES_A_READ = 100  # Lets one locus hold a quarter of all reads.
+_LEAST_SORT_BYTES = 2 * 10**9
+
+
+def solo_settings(geometry: Geometry) -> dict[str, object]:
+    """The settings that decide the alignments. STAR sees read 1 as barcode, then UMI."""
+    barcode, umi = len(geometry.barcode), len(geometry.umi)
+    layout = {"soloCBlen": barcode, "soloUMIstart": barcode + 1, "soloUMIlen": umi}
+    return {**_OUTPUT, **layout, **MAPPING}
+
+
+def align_lanes(
+    lanes: Sequence[Lane],
+    geometry: Geometry,
+    whitelist: np.ndarray,
+    index: Path,
+    folder: Path,
+    *,
+    reads: int,
+    threads: int,
+) -> tuple[Path, dict[str, int]]:
+    """Align into the scratch `folder`: the sorted BAM, and where the `reads` went."""
+    # STAR splits paths at commas and spaces, so it is given none of the user's.
+    (folder / "reference").symlink_to(index.absolute())
+    write_whitelist(whitelist, folder / "whitelist.txt")
+    settings = solo_settings(geometry) | {
+        "genomeDir": "reference",
+        "soloCBwhitelist": "whitelist.txt",
+        "runThreadN": threads,
+        "outBAMsortingBinsN": _sorting_bins(reads, threads),
+        "limitBAMsortRAM": max(index_bytes(index), _LEAST_SORT_BYTES, reads * _SORT_BYTES_A_READ),
+    }
+    positions = np.array(geometry.barcode + geometry.umi)
+    with progress.task(f"Aligning {reads:,} reads with STARsolo", reads) as advance:
+
+        def cdna() -> Iterator[bytes]:
+            for _, path in lanes:
+                for block in read_fastq(path):
+                    yield block.text
+                    advance(len(block))
+
+        barcodes = (block.cut(positions) for path, _ in lanes for block in read_fastq(path))
+        run_star(settings, folder, [cdna(), barcodes])
+    return folder / "Aligned.sortedByCoord.out.bam", read_mapping_counts(folder / "Log.final.out")
+
+
+def _sorting_bins(reads: int, threads: int) -> int:
+    """As many bins as the reads call for and the limit on open files, once raised, allows."""
+    bins = int(np.clip(reads // _READS_A_BIN, *_BINS))
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = bins * threads + _SPARE_FILES
+    if 0 <= soft < needed:
+        needed = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+    return max(3, (needed - _SPARE_FILES) // threads)
