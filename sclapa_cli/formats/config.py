@@ -41,7 +41,7 @@ def _entries(path: Path) -> list[tuple[yaml.Node, yaml.Node]]:
     remedy = "Write one 'option: value' on each line"
     with open_text(path) as file:
         try:
-            root = yaml.compose(file.read(), yaml.SafeLoader)
+            root = yaml.compose(file.read().replace("\xa0", " "), yaml.SafeLoader)
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             where = f" at line {mark.line + 1}" if mark else ""

@@ -23,21 +23,19 @@ from sclapa_cli.options import MatrixOptions
 from sclapa_cli.parallel import chunks
 
 FORMAT_VERSION = 1
+_AUTO = MatrixOptions()
 _VALUES_AT_ONCE = 1 << 20
 
 log = logging.getLogger(__name__)
 
 
-def read_matrix(path: Path, options: MatrixOptions = MatrixOptions()) -> AnnData:  # noqa: B008
-    """Read a matrix: finite CSR values, with distinct cell and feature names."""
+def read_matrix(path: Path, options: MatrixOptions = _AUTO, *, missing_ok: bool = False) -> AnnData:
+    """Read a matrix: CSR values, finite or with `missing_ok` NaN, and distinct names."""
     with blame(path):
-        return _checked(_read(path, options), path)
+        return _checked(_read(path, options), path, missing_ok)
 
 
-def read_layers(
-    paths: Sequence[Path],
-    options: MatrixOptions = MatrixOptions(),  # noqa: B008
-) -> list[AnnData]:
+def read_layers(paths: Sequence[Path], options: MatrixOptions = _AUTO) -> list[AnnData]:
     """Read several layers and keep the cells that all have, named and ordered as in the first.
 
     Each layer's `uns["unshared_cells"]` says how many of its cells were dropped.
@@ -115,7 +113,7 @@ def _read_hdf5(path: Path) -> AnnData:
     return matrix
 
 
-def _checked(matrix: AnnData, path: Path) -> AnnData:
+def _checked(matrix: AnnData, path: Path, missing_ok: bool = False) -> AnnData:
     if not matrix.n_obs:
         raise DataError("it has no cells", "Check that it is the right file")
     if not matrix.obs_names.is_unique:
@@ -126,22 +124,24 @@ def _checked(matrix: AnnData, path: Path) -> AnnData:
         log.info("%s: repeated feature names get the suffixes -1, -2, …", path)
         matrix.var_names = anndata.utils.make_index_unique(matrix.var_names.astype(str))
     if matrix.X is not None:
-        matrix.X = _as_csr(matrix)
+        matrix.X = _as_csr(matrix, missing_ok)
     elif kind_of(matrix) is None:
         raise DataError("it has no matrix in X", "Save the counts as X")
     return matrix
 
 
-def _as_csr(matrix: AnnData) -> sparse.csr_matrix:
+def _as_csr(matrix: AnnData, missing_ok: bool) -> sparse.csr_matrix:
     values = matrix.X if isinstance(matrix.X, sparse.csr_matrix) else sparse.csr_matrix(matrix.X)
     if values.dtype not in (np.float32, np.float64):
         values.data = values.data.astype(np.float32)
     values.sum_duplicates()
-    if not np.isfinite(values.data.sum(dtype=np.float64)):
-        at = np.flatnonzero(~np.isfinite(values.data))[0]
+    faulty = np.isinf(values.data) if missing_ok else ~np.isfinite(values.data)
+    if faulty.any():
+        at = faulty.argmax()
         cell = matrix.obs_names[np.searchsorted(values.indptr, at, side="right") - 1]
-        cause = f"'{matrix.var_names[values.indices[at]]}' is {values.data[at]} in cell '{cell}'"
-        raise DataError(cause, "Fill in or remove the missing values")
+        value = "missing" if np.isnan(values.data[at]) else "infinite"
+        cause = f"'{matrix.var_names[values.indices[at]]}' is {value} in cell '{cell}'"
+        raise DataError(cause, "Fill in or remove such values")
     if not values.data.all():
         values.eliminate_zeros()
     return values

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -69,6 +70,8 @@ def read_sample_sheet(path: Path) -> list[Sample]:
     sheet = read_table(path, _COLUMNS, required=1).reindex(columns=list(_COLUMNS), fill_value="")
     for column in _FILES:
         sheet[column] = sheet[column].mask(sheet[column].str.casefold().isin(_EMPTY), "")
+    spelling = sheet["condition"].map(lambda text: normalize("NFKC", text).casefold().rstrip("."))
+    sheet["condition"] = sheet["condition"].groupby(spelling).transform("first")
     seen: dict[Path, int] = {}
     for line, row in sheet.iterrows():
         _check_row(row, line, seen, path)

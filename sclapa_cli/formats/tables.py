@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from sclapa_cli.errors import DataError
 from sclapa_cli.formats.output import atomic
 from sclapa_cli.formats.text import open_text
 
+MISSING = {"", "NA", "#N/A", "N/A", "NaN", "nan"}
 SEPARATORS = ("\t", ",", ";", "|", " ")
 _LINES_TO_SAMPLE = 200
 
@@ -22,11 +23,23 @@ _FORMULA = r"^(?='*(?:[=@\t\r]|[+-](?!\d*\.?\d*$)))"
 _GUARDED = r"^'" + _FORMULA[1:]
 
 
+def is_blank(line: str) -> bool:
+    """Whether a line has only separators, or is the fence round text pasted from Markdown."""
+    return not line.lstrip('\t,;|" \n\xa0') or line.startswith("```")
+
+
 def split_line(line: str, separator: str) -> list[str]:
     """The fields of one line, unquoted and stripped."""
-    line = line.strip() if separator == " " else line
-    fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [field.strip() for field in fields]
+    return list(map(_tidy, next(_reader([line], separator), [])))
+
+
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    lines = map(str.strip, lines) if separator == " " else lines
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _tidy(field: str) -> str:
+    return " ".join(field.replace("\0", "").split())
 
 
 def find_separator(lines: Sequence[str], candidates: Sequence[str] = SEPARATORS) -> str:
@@ -41,18 +54,33 @@ def find_separator(lines: Sequence[str], candidates: Sequence[str] = SEPARATORS)
 def read_rows(path: Path) -> list[tuple[int, list[str]]]:
     """The line numbers and fields of a table's rows. Empty rows and empty columns are dropped."""
     with open_text(path) as file:
-        lines = [(n, line) for n, line in enumerate(file, 1) if line.strip('\t,;|" \n\xa0')]
-        separator = find_separator([line for _, line in lines if not line.startswith("#")])
-        rows = [(number, split_line(line, separator)) for number, line in lines]
+        lines = file.readlines()
+        separator = find_separator([x for x in lines if not (is_blank(x) or x.startswith("#"))])
+        if sum(line.count('"') for line in lines) % 2 and (opened := _open_quote(lines)):
+            raise DataError(f"line {opened} opens a quote that is never closed", "Close it", path)
+        reader = _reader(["" if is_blank(line) else line for line in lines], separator)
+        rows = [(reader.line_num, list(map(_tidy, fields))) for fields in reader if fields]
+    rows = [row for row in rows if any(row[1])]
     if not rows:
         raise DataError("it is empty", "Check that it is the right file", path)
     used = sorted({at for _, fields in rows for at, field in enumerate(fields) if field})
     return [(n, [fields[at] for at in used if at < len(fields)]) for n, fields in rows]
 
 
+def _open_quote(lines: list[str]) -> int | None:
+    """The last line with a field that starts a quote and does not end it."""
+    opening = re.compile(r'(^|[\t,;|] *)"[^"]*$')
+    return max((n for n, line in enumerate(lines, 1) if opening.search(line)), default=None)
+
+
 def plain_name(name: str) -> str:
     """A column name with case, spaces and punctuation set aside."""
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def is_total(name: str) -> bool:
+    """Whether a last row or column is a spreadsheet's sum of the others."""
+    return plain_name(name) in ("total", "totals", "grandtotal", "sum")
 
 
 def read_table(
@@ -110,6 +138,8 @@ def _frame(
     rows: list[tuple[int, list[str]]], places: dict[str, int], width: int, path: Path
 ) -> pd.DataFrame:
     rows = [row for row in rows if not row[1][0].startswith("#")]
+    if rows and is_total(rows[-1][1][0]):
+        rows.pop()
     if not rows:
         raise DataError("it has a header and no rows", "Check that it is the right file", path)
     for number, fields in rows:

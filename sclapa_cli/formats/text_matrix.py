@@ -1,9 +1,10 @@
 """CSV and TSV matrices, read a block at a time so that they are never dense in memory."""
 
-import io
 import itertools
+import logging
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,14 @@ from anndata import AnnData
 from scipy import sparse
 
 from sclapa_cli.errors import DataError
-from sclapa_cli.formats.tables import find_separator, plain_name, split_line
+from sclapa_cli.formats.tables import (
+    MISSING,
+    find_separator,
+    is_blank,
+    is_total,
+    plain_name,
+    split_line,
+)
 from sclapa_cli.formats.text import open_text
 
 Line = tuple[int, str]
@@ -20,7 +28,24 @@ Line = tuple[int, str]
 _LINES_TO_SAMPLE = 30
 _VALUES_AT_ONCE = 1 << 22
 _BARCODE = re.compile(r"[ACGT]{8,}|^(cell|spot)[-_. ]?\d+$", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
 _CELL_HEADINGS = {"cell", "cells", "cellid", "barcode", "barcodes", "cellbarcode"}
+# Columns of numbers that describe a feature, and are not cells.
+_COORDINATES = {"chr", "chrom", "start", "end", "position", "coord", "length", "width"}
+# 1,234 and 1.234 are ambiguous; a mark with any other number of digits after it is decimal.
+_GROUPED = r"(?<![\w.,])[1-9]\d{0,2}%s\d{3}(?![\w.,])"
+_DECIMAL = r"(?<![\w.,])(0%(mark)s\d+|\d+%(mark)s(\d\d?|\d{4,}))(?![\w.,])"
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    header: list[str]
+    names_at: int
+    values_at: list[int]
+    decimal_comma: bool
 
 
 def read_text_matrix(path: Path, orientation: str) -> AnnData:
@@ -30,20 +55,17 @@ def read_text_matrix(path: Path, orientation: str) -> AnnData:
     `uns["orientation_guessed"]` is set, and another layer's cell names may still turn it.
     """
     with open_text(path) as file:
-        lines = _content(file)
+        lines = ((n, x) for n, x in enumerate(file, 1) if not (is_blank(x) or x.startswith("# ")))
         head = list(itertools.islice(lines, _LINES_TO_SAMPLE))
-        separator = find_separator([text for _, text in head], ("\t", ";", ",", "|", " "))
-        start, header, wanted = _find_header(head, separator)
-        body = itertools.chain(head[start + 1 :], lines)
-        rows, blocks = [], []
-        while block := list(itertools.islice(body, 1 + _VALUES_AT_ONCE // len(header))):
-            names, values = _parse(block, separator, header, wanted)
-            rows += names
-            blocks.append(sparse.csr_matrix(values))
-    corner, *columns = (header[at] for at in wanted)
-    values = sparse.vstack(blocks, format="csr")
+        start, layout = _find_layout(head)
+        rows, values = _read_body(itertools.chain(head[start + 1 :], lines), layout)
+    if _are_values(rows):
+        raise DataError("its first column holds values, not names", "Add a column of names")
+    columns = [layout.header[at] for at in layout.values_at]
+    if unused := set(filter(None, layout.header)) - {layout.header[layout.names_at], *columns}:
+        log.info("%s: passing over the columns %s", path, ", ".join(sorted(unused)))
     in_rows, in_columns = _are_cells(rows), _are_cells(columns)
-    in_rows |= plain_name(corner) in _CELL_HEADINGS and not in_columns
+    in_rows |= plain_name(layout.header[layout.names_at]) in _CELL_HEADINGS and not in_columns
     guessed = orientation == "auto" and in_rows == in_columns
     if orientation == "features-by-cells" or (orientation == "auto" and in_rows <= in_columns):
         rows, columns, values = columns, rows, values.T.tocsr()
@@ -51,15 +73,9 @@ def read_text_matrix(path: Path, orientation: str) -> AnnData:
     return AnnData(values, **names, uns={"orientation_guessed": guessed})
 
 
-def _content(file: Iterator[str]) -> Iterator[Line]:
-    """Numbered lines, without empty rows and comments."""
-    for number, text in enumerate(file, 1):
-        if text.lstrip('\t,;|" \n\xa0') and not text.startswith("# "):
-            yield number, text
-
-
-def _find_header(head: list[Line], separator: str) -> tuple[int, list[str], list[int]]:
-    """The header's place in `head`, its fields, and the columns in use: names, then values."""
+def _find_layout(head: list[Line]) -> tuple[int, _Layout]:
+    """The header's place among the first lines, and what each column holds."""
+    separator = find_separator([text for _, text in head], ("\t", ";", ",", "|", " "))
     rows = [split_line(text, separator) for _, text in head]
     filled = [sum(map(bool, fields)) for fields in rows]
     usual = sorted(filled)[len(filled) // 2] if filled else 0
@@ -67,73 +83,120 @@ def _find_header(head: list[Line], separator: str) -> tuple[int, list[str], list
     if usual < 2 or start + 1 >= len(rows):
         remedy = "Give a table with names along its top and left edges, or an .h5ad"
         raise DataError("it does not hold a matrix", remedy)
-    header, first = rows[start], rows[start + 1]
-    if len(header) == len(first) - 1 and first[-1]:
+    header, body = rows[start], rows[start + 1 :]
+    if len(header) == len(body[0]) - 1 and body[0][-1]:
         header = ["", *header]  # R writes no name above its row names.
-    used = [at for at, name in enumerate(header) if name or any(first[at : at + 1])]
-    if unnamed := [at + 1 for at in used[1:] if not header[at]]:
-        raise DataError(f"column {unnamed[0]} has no name", "Name it in the header row")
-    names = [header[at] for at in used[1:]]
-    if all(map(_is_number, names)) and (len(set(names)) < len(names) or "." in "".join(names)):
+    names_at, values_at = _sort_columns(header, body)
+    if _are_values([header[at] for at in values_at]):
         cause = f"line {head[start][0]} holds values where the header's names should be"
         raise DataError(cause, "Add a header row")
-    return start, header, used
+    text = "".join(text for _, text in head[start + 1 :])
+    decimal_comma = separator != "," and bool(re.search(_DECIMAL % {"mark": ","}, text))
+    return start, _Layout(separator, header, names_at, values_at, decimal_comma)
 
 
-def _parse(
-    block: list[Line], separator: str, header: list[str], wanted: list[int]
-) -> tuple[list[str], np.ndarray]:
-    """Row names and values. NumPy parses a clean block; any other is gone through by field."""
-    if wanted == list(range(len(header))):
-        names: list[str] = []
-
-        def keep_name(name: str) -> float:
-            names.append(name.strip())
-            return 0.0
-
-        try:
-            values = np.loadtxt(
-                io.StringIO("".join(text for _, text in block)),
-                delimiter=None if separator == " " else separator,
-                comments=None,
-                quotechar='"',
-                converters={0: keep_name},
-                ndmin=2,
-            )
-            if values.shape == (len(block), len(header)) and all(names):
-                return names, values[:, 1:]
-        except ValueError:
-            pass
-    rows = [(number, split_line(text, separator)) for number, text in block]
-    rows = [row for row in rows if row[1] != header]
-    parsed = [_parse_row(number, fields, header, wanted) for number, fields in rows]
-    return [fields[wanted[0]] for _, fields in rows], np.array(parsed).reshape(-1, len(wanted) - 1)
+def _sort_columns(header: list[str], body: list[list[str]]) -> tuple[int, list[int]]:
+    """The column of names and those of values. Others describe the rows, or sum them."""
+    columns = list(itertools.zip_longest(header, *body, fillvalue=""))[: len(header)]
+    used = [at for at, column in enumerate(columns) if any(column)]
+    words = [
+        at
+        for at in used
+        if not any(map(_NUMBER.fullmatch, columns[at][1:])) and not set(columns[at][1:]) <= MISSING
+    ]
+    names_at = used[0] if not (words and header[used[0]]) else words[0]
+    described = {names_at, *words, *(at for at in used if plain_name(header[at]) in _COORDINATES)}
+    values_at = [at for at in used if at not in described]
+    if values_at and is_total(header[values_at[-1]]):
+        values_at.pop()
+    if not values_at:
+        raise DataError("it has no column of numbers", "Check that it is the right file")
+    if unnamed := [at + 1 for at in values_at if not header[at]]:
+        raise DataError(f"column {unnamed[0]} has no name", "Name it in the header row")
+    return names_at, values_at
 
 
-def _parse_row(line: int, fields: list[str], header: list[str], wanted: list[int]) -> list[float]:
-    if len(fields) <= wanted[-1] or any(fields[wanted[-1] + 1 :]):
-        cause = f"line {line} has {len(fields)} fields where the header has {wanted[-1] + 1}"
-        raise DataError(cause, "Mend or remove that line")
-    if not fields[wanted[0]]:
-        raise DataError(f"line {line} has no name", "Name it in the first column")
-    return [_parse_number(fields[at], line, header[at]) for at in wanted[1:]]
+def _read_body(lines: Iterator[Line], layout: _Layout) -> tuple[list[str], sparse.csr_matrix]:
+    rows, blocks = [], []
+    # Where semicolons separate, points may group thousands, until a value shows otherwise.
+    points_unclear, unclear_value = layout.separator == ";", None
+    while block := list(itertools.islice(lines, 1 + _VALUES_AT_ONCE // len(layout.header))):
+        names, values = _parse_clean(block, layout) or _parse_by_field(block, layout)
+        rows += names
+        blocks.append(sparse.csr_matrix(values))
+        if points_unclear:
+            text = "".join(text for _, text in block)
+            points_unclear = not re.search(_DECIMAL % {"mark": r"\."}, text)
+            unclear_value = unclear_value or re.search(_GROUPED % r"\.", text)
+    if points_unclear and unclear_value:
+        raise _ambiguous(f"it has '{unclear_value[0]}'")
+    values = sparse.vstack(blocks, format="csr")
+    return (rows[:-1], values[:-1]) if rows and is_total(rows[-1]) else (rows, values)
 
 
-def _parse_number(text: str, line: int, column: str) -> float:
-    """A comma is a decimal mark, except where it could also mark thousands, as in 1,234."""
+def _parse_clean(block: list[Line], layout: _Layout) -> tuple[list[str], np.ndarray] | None:
+    """Let NumPy parse a block, unless something in it needs a closer look."""
+    names: list[str] = []
+
+    def keep_name(name: str) -> float:
+        names.append(" ".join(name.split()))
+        return 0.0
+
+    unused = set(range(len(layout.header))).difference(layout.values_at)
+    try:
+        values = np.loadtxt(
+            (text for _, text in block),
+            delimiter=None if layout.separator == " " else layout.separator,
+            comments=None,
+            quotechar='"',
+            converters=dict.fromkeys(unused, len) | {layout.names_at: keep_name},
+            ndmin=2,
+        )
+    except ValueError:
+        return None
+    if values.shape != (len(block), len(layout.header)) or not all(names):
+        return None
+    return names, values.take(layout.values_at, axis=1)
+
+
+def _parse_by_field(block: list[Line], layout: _Layout) -> tuple[list[str], np.ndarray]:
+    header, names, values = layout.header, [], []
+    for line, text in block:
+        fields = split_line(text, layout.separator)
+        if fields == header:
+            continue
+        if len(fields) <= max(layout.names_at, layout.values_at[-1]) or any(fields[len(header) :]):
+            cause = f"line {line} has {len(fields)} fields where the header has {len(header)}"
+            raise DataError(cause, "Mend or remove that line")
+        if not fields[layout.names_at]:
+            raise DataError(f"line {line} has no name", "Name it in the first column")
+        names.append(fields[layout.names_at])
+        values.append([_number(fields[at], line, header[at], layout) for at in layout.values_at])
+    return names, np.array(values).reshape(len(names), len(layout.values_at))
+
+
+def _number(text: str, line: int, column: str, layout: _Layout) -> float:
+    if text in MISSING:
+        return np.nan
     where = f"line {line} has '{text}' under '{column}'"
-    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
-        cause = f"{where}, where the comma could mark decimals or thousands"
-        raise DataError(cause, "Save numbers with a decimal point and no thousands mark")
+    if "," in text and not layout.decimal_comma and re.search(_GROUPED % ",", text):
+        raise _ambiguous(where)
     try:
         return float(text.replace(",", ".").replace("−", "-"))
     except ValueError:
-        remedy = "Keep one column of names, and a plain number everywhere else"
-        raise DataError(f"{where}, which is not a number", remedy) from None
+        raise DataError(f"{where}, which is not a number", "Put a plain number there") from None
 
 
-def _is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[+-]?[\d.]+(e[+-]?\d+)?", text, re.IGNORECASE))
+def _ambiguous(where: str) -> DataError:
+    cause = f"{where}, whose mark could stand for decimals or thousands"
+    return DataError(cause, "Save it as TSV, with decimal points and no thousands mark")
+
+
+def _are_values(names: list[str]) -> bool:
+    """Names can be numbers, as Entrez IDs are, but then they are whole and distinct."""
+    if not all(map(_NUMBER.fullmatch, names)):
+        return False
+    return len(set(names)) < len(names) or "." in "".join(names)
 
 
 def _are_cells(names: list[str]) -> bool:
