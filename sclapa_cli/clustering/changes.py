@@ -1,0 +1,50 @@
+"""What the other layers changed against clustering on the first layer alone, in plain words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sclapa_cli.clustering.subtypes import UsageSplit
+
+BORDER_CELLS = 0.02  # share of cells that moves between two runs of one method as well
+
+
+@dataclass(frozen=True)
+class Changes:
+    cells_moved: int
+    changed: bool
+    statement: str
+
+
+def describe_changes(
+    names: np.ndarray, gene_names: np.ndarray, splits: list[UsageSplit], other_layers: str
+) -> Changes:
+    """`other_layers` is the sentence's subject, such as "The poly(A) layer"."""
+    parents = pd.Series(names).str.rstrip("ab")
+    overlap = pd.DataFrame({"fused": parents, "genes": gene_names}).value_counts().reset_index()
+    sources = overlap.drop_duplicates("fused").sort_values("fused", key=_numeric)
+    targets = overlap.drop_duplicates("genes").sort_values("genes", key=_numeric)
+    divided = sources[sources.duplicated("genes", keep=False)].groupby("genes")["fused"]
+    joined = targets[targets.duplicated("fused", keep=False)].groupby("fused")["genes"]
+    moved = len(names) - int(pd.concat([sources, targets]).drop_duplicates()["count"].sum())
+    acts = [
+        *(f"split cluster {x.parent} into {x.parent}a and {x.parent}b by usage" for x in splits),
+        *(f"divided gene cluster {gene} into clusters {_listed(x)}" for gene, x in divided),
+        *(f"joined gene clusters {_listed(x)} into cluster {fused}" for fused, x in joined),
+    ]
+    movement = f"{moved:,} of {len(names):,} cells"
+    if acts or moved > BORDER_CELLS * len(names):
+        acts += [f"moved {movement} between clusters"] * bool(moved)
+        return Changes(moved, True, f"{other_layers} {'; '.join(acts)}.")
+    but = f", but for {movement} at their borders" * bool(moved)
+    statement = f"{other_layers} changed nothing: genes alone give the same clusters{but}."
+    return Changes(moved, False, statement)
+
+
+def _numeric(names: pd.Series) -> pd.Series:
+    return names.astype(int)
+
+
+def _listed(names: pd.Series) -> str:
+    return f"{', '.join(names.iloc[:-1])} and {names.iloc[-1]}"

@@ -1,0 +1,79 @@
+"""Whether two groups of cells are two populations, or two parts of one.
+
+One population, be it a blob, a skewed cloud or an evenly filled continuum, has a log-concave
+density along every direction. So of three equal windows on a line, the middle one holds at least
+the geometric interpolation of the outer two. A valley is a middle window that holds fewer.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+HALF_WINDOW = 0.15  # of the way from one group's median to the other's
+PLACES = np.linspace(0.25, 0.75, 11)  # of the middle window on that way
+LEAST_Z = 2.5
+LEAST_DEPTH = 0.5  # two equal normal populations leave this valley at 3.1 deviations apart
+BISECTIONS = 20
+
+
+@dataclass(frozen=True)
+class Valley:
+    depth: float  # the natural log of expected over observed cells
+    z: float  # the signed root of the likelihood ratio against log-concavity
+
+    def reaches(self, depth: float = LEAST_DEPTH) -> bool:
+        return self.z >= LEAST_Z and self.depth >= depth
+
+
+def valley_between(first: np.ndarray, second: np.ndarray) -> Valley:
+    """The deepest valley on the line between the centres of two groups of points.
+
+    Each point is projected on the line that the other points define: in many dimensions, a line
+    fitted to a point would pull it away from the middle.
+    """
+    if min(len(first), len(second)) < 2:
+        return Valley(0.0, 0.0)
+    return valley_along(-_towards(first, second), _towards(second, first))
+
+
+def _towards(own: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """How far each point of `own` lies from the midpoint, on its own side."""
+    centre = own.mean(axis=0, dtype=np.float64)
+    line = centre - other.mean(axis=0, dtype=np.float64)
+    offsets = own - centre.astype(own.dtype)
+    along, square = offsets @ line.astype(own.dtype), np.einsum("ij,ij->i", offsets, offsets)
+    pull, length = 1 / (len(own) - 1), line @ line
+    products = length / 2 + along - pull * square * (1 + pull / 2)
+    lengths = length - 2 * pull * along + pull**2 * square
+    return products / np.sqrt(np.maximum(lengths, np.finfo(float).tiny))
+
+
+def valley_along(lower: np.ndarray, upper: np.ndarray) -> Valley:
+    """The deepest valley between the medians of two groups of positions on a line."""
+    if not len(lower) or not len(upper) or np.median(upper) <= np.median(lower):
+        return Valley(0.0, 0.0)
+    start, stop = np.median(lower), np.median(upper)
+    positions = np.sort(np.concatenate([lower, upper]) - start) / (stop - start)
+    centres = np.concatenate([[0, 1], PLACES])
+    counts = np.searchsorted(positions, centres + HALF_WINDOW) + 0.5
+    counts -= np.searchsorted(positions, centres - HALF_WINDOW)
+    windows = np.stack(np.broadcast_arrays(counts[0], counts[1], counts[2:]))
+    contrast = np.stack([1 - PLACES, PLACES, -np.ones_like(PLACES)])
+    cautious = windows + np.array([[0], [0], [0.5]])  # an empty window is not infinitely deep
+    depths = (contrast * np.log(cautious)).sum(axis=0)
+    return Valley(float(depths.max()), float(_signed_roots(windows, contrast).max()))
+
+
+def _signed_roots(counts: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+    """For each column of Poisson counts, the evidence that Σ contrast · log(mean) exceeds 0.
+
+    The best means on the boundary are counts − λ·contrast, and bisection finds λ.
+    """
+    low, high = -counts[2], (counts[:2] / contrast[:2]).min(axis=0)
+    for _ in range(BISECTIONS):
+        middle = (low + high) / 2
+        means = counts - middle * contrast
+        above = (contrast * np.log(means)).sum(axis=0) > 0
+        low, high = np.where(above, middle, low), np.where(above, high, middle)
+    deviance = 2 * (counts * np.log(counts / means)).sum(axis=0)
+    return np.sign(middle) * np.sqrt(np.maximum(deviance, 0))

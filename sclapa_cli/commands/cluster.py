@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sclapa_cli.clustering.options import ClusterOptions
+from sclapa_cli.commands import terminal
+from sclapa_cli.commands.arguments import OutputFile
+from sclapa_cli.options import Runtime
+
+
+def cluster(
+    fused: Annotated[Path, Argument(metavar="FUSED", help="The .h5ad that 'fuse' wrote.")],
+    output: OutputFile,
+    options: ClusterOptions,
+    runtime: Runtime,
+) -> None:
+    """Cluster a fused graph, and split clusters whose cells differ only in site usage."""
+    from sclapa_cli.pipeline.steps import cluster as step
+
+    summary = step.cluster(fused, output, options, runtime)
+    cells = f"{summary['cells']:,}"
+    terminal.log.info("Wrote %s cells in %d clusters to %s", cells, summary["clusters"], output)

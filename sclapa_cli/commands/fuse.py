@@ -1,0 +1,30 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sclapa_cli.commands import terminal
+from sclapa_cli.commands.arguments import OutputFile
+from sclapa_cli.options import MatrixOptions, Preset, Runtime
+from sclapa_cli.similarity.options import FusionOptions
+
+
+def fuse(
+    layers: Annotated[
+        list[Path],
+        Argument(
+            metavar="GE PA [MORE…]",
+            help="Layers of the same cells, genes first: matrices, or outputs of 'distance'.",
+        ),
+    ],
+    output: OutputFile,
+    options: FusionOptions,
+    preset: Preset,
+    matrix: MatrixOptions,
+    runtime: Runtime,
+) -> None:
+    """Fuse layers of the same cells into one graph, each weighed by its signal."""
+    from sclapa_cli.pipeline.steps import fuse as step
+
+    summary = step.fuse(layers, output, options, preset, matrix, runtime)
+    terminal.log.info("Wrote the graph of %s cells to %s", f"{summary['cells']:,}", output)

@@ -1,0 +1,191 @@
+"""From layers of the same cells to one graph, by default or as published."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from sclapa_cli import progress
+from sclapa_cli.errors import DataError, blame
+from sclapa_cli.formats.distances import Distances, distances_in
+from sclapa_cli.formats.fused import Fused
+from sclapa_cli.similarity import exact_snf, paper_recipe
+from sclapa_cli.similarity.batches import harmonise
+from sclapa_cli.similarity.embedding import Embedding, embed
+from sclapa_cli.similarity.geometry import Geometry, directions, layer_weights
+from sclapa_cli.similarity.metrics import distances as metrics
+from sclapa_cli.similarity.neighbours import nearest_neighbours
+from sclapa_cli.similarity.options import FusionOptions, Metric
+from sclapa_cli.similarity.sparse_snf import fuse_sparsely
+from sclapa_cli.similarity.square import Nearest
+from sclapa_cli.similarity.usage import has_usage, utr_counts
+
+LEAST_CELLS = 3
+CELLS_PER_NEIGHBOUR = 6  # in a small data set, more neighbours would span its populations
+CARRIED_COLUMNS = ("sample", "condition")
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """A matrix with its embedding, or else ready-made distances."""
+
+    name: str
+    content: AnnData
+    metric: Metric | None
+    components: np.ndarray
+    reliability: float
+    source: Embedding | Distances
+
+
+def fuse_layers(
+    layers: Mapping[str, AnnData], options: FusionOptions, preset: str, seed: int
+) -> tuple[Fused, list[dict[str, Any]]]:
+    """Fuse matrices and `distance` outputs with the same cells, and say how each was treated.
+
+    A `DataError` about one layer has that layer's name as its path.
+    """
+    cells = _cell_table(layers, options)
+    chosen = _metrics(layers, options, preset, len(cells))
+    prepared = []
+    for (name, content), metric in zip(layers.items(), chosen, strict=True):
+        with blame(name), progress.task(f"Finding the components of {name}"):
+            prepared.append(_prepare(name, content, metric, options, seed))
+    prepared = [_with_empty_cells_placed(layer, prepared[0]) for layer in prepared]
+    if options.harmony:
+        with progress.task(f"Correcting for {options.batch_column} with Harmony"):
+            batches = cells[options.batch_column]
+            prepared = [
+                replace(x, components=harmonise(x.components, batches, seed)) for x in prepared
+            ]
+    weights = dict(zip(layers, _weights(prepared, options, preset).tolist(), strict=True))
+    if preset == "paper":
+        graph, first_graph = _exact_graph(prepared, options, seed), None
+    else:
+        graph, first_graph = _sparse_graphs(prepared, list(weights.values()), options, seed)
+    components = {layer.name: layer.components for layer in prepared}
+    joint = Geometry.of(components, weights).directions
+    sites = next((utr_counts(x) for x in layers.values() if has_usage(x)), None)
+    fused = Fused(cells, graph, first_graph, components, weights, joint, preset, sites)
+    return fused, [_account(layer, weights[layer.name], preset) for layer in prepared]
+
+
+def _cell_table(layers: Mapping[str, AnnData], options: FusionOptions) -> pd.DataFrame:
+    cells = next(iter(layers.values())).obs[[]].copy()
+    if len(cells) < LEAST_CELLS:
+        cause = f"fusing needs at least {LEAST_CELLS} cells, and {len(cells)} are left"
+        raise DataError(cause, "Check the cell names and --min-features", next(iter(layers)))
+    for column in (*CARRIED_COLUMNS, options.batch_column):
+        for layer in layers.values():
+            if column in layer.obs and column not in cells:
+                cells[column] = layer.obs[column].array
+    if options.harmony and len(cells.get(options.batch_column, pd.Series()).unique()) < 2:
+        cause = f"--harmony needs a column '{options.batch_column}' with two or more batches"
+        remedy = "Name another column of obs with --batch-column, or leave out --harmony"
+        raise DataError(cause, remedy, next(iter(layers)))
+    return cells
+
+
+def _metrics(
+    layers: Mapping[str, AnnData], options: FusionOptions, preset: str, n_cells: int
+) -> list[Metric | None]:
+    """Each layer's metric, once it is known to cope with this many cells."""
+    chosen: list[Metric | None] = [*options.metric] or ["pearson" if preset == "paper" else None]
+    chosen *= len(layers) // len(chosen)
+    for (name, layer), metric in zip(layers.items(), chosen, strict=True):
+        with blame(name):
+            if preset == "paper":
+                exact_snf.check_exact_limit(n_cells)
+            if metric and layer.X is not None:
+                metrics.check_cell_limit(metric, n_cells, all_pairs=preset == "paper")
+    return chosen
+
+
+def _prepare(
+    name: str, content: AnnData, metric: Metric | None, options: FusionOptions, seed: int
+) -> _Layer:
+    if content.X is None:
+        given = distances_in(content)
+        if options.harmony:
+            raise DataError("--harmony cannot correct distances", "Give the layer's matrix")
+        return _Layer(name, content, metric, given.components, given.reliability, given)
+    embedding = embed(content, options, seed)
+    return _Layer(name, content, metric, embedding.components, embedding.reliability, embedding)
+
+
+def _with_empty_cells_placed(layer: _Layer, first: _Layer) -> _Layer:
+    """Cells that are empty in a layer go where the first layer predicts, not all to one point."""
+    if layer.content.X is None or (filled := np.diff(layer.content.X.indptr) > 0).all():
+        return layer
+    known = np.column_stack([first.components, np.ones(len(filled), np.float32)])
+    components = layer.components.copy()
+    components[~filled] = known[~filled] @ np.linalg.lstsq(known[filled], components[filled])[0]
+    return replace(layer, components=components)
+
+
+def _weights(layers: list[_Layer], options: FusionOptions, preset: str) -> np.ndarray:
+    if preset == "paper":
+        return np.full(len(layers), 1 / len(layers))
+    if options.layer_weights:
+        return np.array(options.layer_weights) / sum(options.layer_weights)
+    return layer_weights([layer.reliability for layer in layers])
+
+
+def _exact_graph(layers: list[_Layer], options: FusionOptions, seed: int) -> np.ndarray:
+    def all_pairs(layer: _Layer) -> np.ndarray:
+        if not isinstance(layer.source, Distances):
+            values = paper_recipe.normalise(layer.content.X, sites=layer is not layers[0])
+            with blame(layer.name):
+                return metrics.all_distances(values, layer.metric or "pearson", seed=seed)
+        if not isinstance(layer.source.values, np.ndarray):
+            cause = "it lists only each cell's nearest cells, and the paper preset needs all pairs"
+            raise DataError(cause, "Run 'sclapa distance' without --nearest", layer.name)
+        return layer.source.values
+
+    with progress.task("Fusing all pairs of cells"):
+        return exact_snf.fuse_exactly(map(all_pairs, layers), n_neighbours=options.neighbours)
+
+
+def _sparse_graphs(
+    layers: list[_Layer], weights: list[float], options: FusionOptions, seed: int
+) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
+    """The fused graph, and that of the first layer alone."""
+    count = min(options.neighbours, max(2, len(layers[0].components) // CELLS_PER_NEIGHBOUR))
+    nearest = []
+    for layer in layers:
+        with blame(layer.name), progress.task(f"Finding neighbours in {layer.name}"):
+            nearest.append(_nearest(layer, count, seed))
+    with progress.task("Fusing the layers"):
+        return fuse_sparsely(nearest, weights), fuse_sparsely(nearest[:1], [1.0])
+
+
+def _nearest(layer: _Layer, count: int, seed: int) -> Nearest:
+    if isinstance(layer.source, Distances):
+        nearest = metrics.nearest_in(layer.source.values, count)
+        if not nearest[0].size:
+            cause = "some cell has lost all its listed neighbours, which the other layers lack"
+            raise DataError(cause, "Run 'sclapa distance' on the shared cells only")
+        return nearest
+    if layer.metric is None:
+        return nearest_neighbours(directions(layer.components), count, seed)
+    values = layer.source.normaliser(layer.content.X)
+    return metrics.nearest_distances(values, layer.metric, count, seed=seed)
+
+
+def _account(layer: _Layer, weight: float, preset: str) -> dict[str, Any]:
+    source = layer.source
+    if isinstance(source, Distances):
+        treatment: dict[str, Any] = {"values": "distances", "metric": source.metric}
+    else:
+        whole = preset == "paper"
+        treatment = {
+            "values": "normalised" if whole and source.values == "linear" else source.values,
+            "metric": layer.metric or "cosine of components",
+            "features": layer.content.n_vars,
+            "features_used": layer.content.n_vars if whole else source.features_used,
+        }
+    signal = {"components": layer.components.shape[1], "reliability": layer.reliability}
+    return {"name": layer.name, **treatment, **signal, "weight": weight}

@@ -1,0 +1,119 @@
+"""What a layer's values are, how they are normalised, and which features carry its signal."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from sclapa_cli.formats.matrix import holds_counts
+
+Values = Literal["counts", "linear", "normalised"]
+
+HIGHEST_LOG = 50  # no logarithm of an abundance reaches this, but TPM and estimated counts do
+LEAST_CELLS = 3  # in which a feature must be seen
+TREND_BINS = 30
+HIGHEST_SCALED = 10  # so that no single value makes a component
+
+
+def kind_of_values(values: sparse.csr_matrix) -> Values:
+    """Whole counts, abundances on a linear scale (such as TPM), or anything already normalised."""
+    if holds_counts(values):
+        return "counts"
+    return "linear" if values.data.min() >= 0 and values.data.max() > HIGHEST_LOG else "normalised"
+
+
+def row_totals(values: sparse.csr_matrix) -> np.ndarray:
+    return values @ np.ones(values.shape[1], values.dtype)
+
+
+@dataclass(frozen=True)
+class Normaliser:
+    """Takes any cells of a layer to log1p of their counts at `depth`, on the chosen features."""
+
+    depth: float | None  # None leaves the values as they are
+    features: np.ndarray | None = None
+
+    def __call__(self, values: sparse.csr_matrix) -> sparse.csr_matrix:
+        chosen = values if self.features is None else values[:, self.features]
+        data = chosen.data.astype(np.float32)
+        if self.depth is not None:
+            totals = row_totals(values)
+            factors = (self.depth / np.where(totals > 0, totals, 1)).astype(np.float32)
+            data *= np.repeat(factors, np.diff(chosen.indptr))
+            np.log1p(data, out=data)
+        return sparse.csr_matrix((data, chosen.indices, chosen.indptr), shape=chosen.shape)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Each feature's number of non-zero cells, mean and variance."""
+
+    cells: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+
+    @classmethod
+    def of(cls, values: sparse.csr_matrix) -> "Moments":
+        ones = np.ones(values.shape[0])
+        sums = values.astype(np.float64)
+        means = ones @ sums / len(ones)
+        np.square(sums.data, out=sums.data)
+        variances = np.maximum(ones @ sums / len(ones) - means**2, 0)
+        sums.data[:] = 1
+        return cls(ones @ sums, means, variances)
+
+    def usable(self) -> np.ndarray:
+        varies = self.variances > np.finfo(np.float32).eps * self.means**2
+        return np.flatnonzero(varies & (self.cells >= min(LEAST_CELLS, self.cells.max(initial=0))))
+
+
+def variable_features(moments: Moments, count: int, *, signed: bool) -> np.ndarray:
+    """The features whose variance most exceeds that of others with the same mean.
+
+    Signed values have been centred, so that their means say nothing: variance alone ranks them.
+    """
+    usable = moments.usable()
+    if len(usable) <= count:
+        return usable
+    excess = np.log(moments.variances[usable])
+    if not signed:
+        level = np.log(moments.means[usable])
+        excess -= level
+        bins = np.array_split(np.argsort(level, kind="stable"), min(TREND_BINS, len(usable)))
+        levels, trend = ([np.median(x[members]) for members in bins] for x in (level, excess))
+        excess -= np.interp(level, levels, trend)
+    return _best(usable, excess, count)
+
+
+def common_features(moments: Moments, count: int) -> np.ndarray:
+    """The features seen in most cells: for near-binary values, whose mean fixes the variance."""
+    usable = moments.usable()
+    return _best(usable, moments.cells[usable], count)
+
+
+def _best(features: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+    return np.sort(features[np.argsort(-scores, kind="stable")[:count]])
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """Divides each feature by √(its variance + half the mean variance), and caps the result.
+
+    Unscaled, one strong gene can divide a cell type. At unit variance, rare genes add their noise.
+    """
+
+    factors: np.ndarray
+    caps: np.ndarray
+
+    @classmethod
+    def fit(cls, means: np.ndarray, variances: np.ndarray) -> "Scaler":
+        factors = 1 / np.sqrt(variances + variances.mean() / 2)
+        return cls(
+            factors.astype(np.float32), (means * factors + HIGHEST_SCALED).astype(np.float32)
+        )
+
+    def __call__(self, values: sparse.csr_matrix) -> sparse.csr_matrix:
+        data = values.data * self.factors[values.indices]
+        np.minimum(data, self.caps[values.indices], out=data)
+        return sparse.csr_matrix((data, values.indices, values.indptr), shape=values.shape)
