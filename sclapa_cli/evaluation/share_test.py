@@ -15,6 +15,7 @@ from scipy import sparse, special
 from sclapa_cli.parallel import chunks, kernel, thread_map
 
 GENES_PER_CHUNK = 128
+CONTINUITY = 0.5  # molecules; with no correction, sparse genes give hundreds of false hits
 # Sums over cells, where `site` and `gene` are a cell's weighted molecules.
 CELLS, SITE, GENE, SITE_SQUARED, SITE_BY_GENE, GENE_SQUARED, MOLECULES = range(7)
 
@@ -100,7 +101,7 @@ def _likelihood_p(group: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """The G-test of the 2 × 2 table, with Yates's correction, which is close to Fisher's test."""
     pooled = (group[:, SITE] + reference[:, SITE]) / (group[:, GENE] + reference[:, GENE])
     excess = group[:, SITE] - pooled * group[:, GENE]
-    excess = np.sign(excess) * np.maximum(np.abs(excess) - 0.5, 0)
+    excess = np.sign(excess) * np.maximum(np.abs(excess) - CONTINUITY, 0)
     deviance = np.zeros(len(pooled))
     for side, side_excess in ((group, excess), (reference, -excess)):
         for share, shift in ((pooled, side_excess), (1 - pooled, -side_excess)):

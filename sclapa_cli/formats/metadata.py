@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from sclapa_cli.errors import DataError
-from sclapa_cli.formats.labels import _COLUMNS as LABEL_COLUMNS
+from sclapa_cli.formats.labels import LABEL_COLUMNS
 from sclapa_cli.formats.tables import read_table
 
 CELL_COLUMNS = ("sample", "condition", "gene_cluster")
