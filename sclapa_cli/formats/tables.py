@@ -7,11 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from sclapa_cli.errors import DataError
 from sclapa_cli.formats.output import atomic
 from sclapa_cli.formats.text import open_text
+from sclapa_cli.parallel import chunks
 
 MISSING = {"", "NA", "#N/A", "N/A", "NaN", "nan"}
 SEPARATORS = ("\t", ",", ";", "|", " ")
@@ -21,6 +23,9 @@ _LINES_TO_SAMPLE = 200
 # A bare sign (a strand) and a signed number are harmless.
 _FORMULA = r"^(?='*(?:[=@\t\r]|[+-](?!\d*\.?\d*$)))"
 _GUARDED = r"^'" + _FORMULA[1:]
+_is_formula = re.compile(_FORMULA).match
+_needs_quotes = re.compile(r'[\t\r\n"]').search
+_ROWS_AT_ONCE = 250_000
 
 
 def is_blank(line: str) -> bool:
@@ -171,9 +176,25 @@ def _substitute(frame: pd.DataFrame, pattern: str, replacement: str) -> pd.DataF
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write a TSV, without the index. Text that looks like a formula gets a leading apostrophe."""
-    with atomic(path) as temporary:
-        guarded = _substitute(frame, _FORMULA, "'")
-        guarded.to_csv(temporary, sep="\t", index=False, float_format="%.7g")
+    with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+        file.write("\t".join(map(_field, frame.columns)) + "\n")
+        for start, stop in chunks(len(frame), _ROWS_AT_ONCE):
+            columns = [_fields(column) for _, column in frame.iloc[start:stop].items()]
+            file.write("\n".join(map("\t".join, zip(*columns, strict=True))) + "\n")
+
+
+def _fields(column: pd.Series) -> list[str]:
+    """Each distinct value is formatted once, which is several times faster than `to_csv`."""
+    codes, values = pd.factorize(column)
+    show = "%.7g".__mod__ if column.dtype.kind == "f" else _field
+    return np.array([*map(show, values.tolist()), ""], dtype=object)[codes].tolist()
+
+
+def _field(value: Any) -> str:
+    if not isinstance(value, str):
+        return str(value)
+    text = "'" + value if _is_formula(value) else value
+    return '"' + text.replace('"', '""') + '"' if _needs_quotes(text) else text
 
 
 def read_own_table(path: Path, text: Sequence[str] = ()) -> pd.DataFrame:
