@@ -1,0 +1,148 @@
+"""Start Dask workers as batch jobs, closed to the machines' other users.
+
+Whoever can reach a Dask scheduler or worker can run code as its owner. So every connection needs
+a TLS key that is made for this run and kept in a private folder, and no HTTP server starts.
+"""
+
+import logging
+import shlex
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import dask
+import dask_jobqueue
+import distributed
+
+from sclapa_cli.errors import DataError
+from sclapa_cli.pipeline import dask_client
+from sclapa_cli.pipeline.executor_options import Cluster
+
+logger = logging.getLogger(__name__)
+
+_SETTINGS = {
+    # Dask cancels the job of a lost worker after this long; its nanny needs time to replace it.
+    "distributed.deploy.lost-worker-timeout": f"{2 * dask_client.RESTART_SECONDS}s",
+    # A worker that compiles kernels is slow to answer, but not dead.
+    "distributed.comm.timeouts.connect": "60s",
+}
+
+
+class _WithoutHttp:
+    def start_http_server(self, *args: Any, **kwargs: Any) -> None:
+        """Even with the dashboard off, Dask would serve logs and a proxy without a password."""
+
+
+class Scheduler(_WithoutHttp, distributed.Scheduler):
+    pass
+
+
+class Worker(_WithoutHttp, distributed.Worker):
+    pass
+
+
+class _Keys(distributed.Security):
+    """A temporary key, which workers read from files that only its owner can open."""
+
+    folder: Path
+
+    def get_tls_config_for_role(self, role: str) -> dict[str, Any]:
+        config = super().get_tls_config_for_role(role)
+        if role == "worker":
+            for name in ("ca_file", "cert", "key"):
+                (self.folder / name).touch(mode=0o600)
+                (self.folder / name).write_text(config[name])
+                config[name] = shlex.quote(str(self.folder / name))  # It goes into a script.
+        return config
+
+
+@contextmanager
+def submit_jobs(options: Cluster) -> Iterator[Executor]:
+    """Submit the workers' jobs, and cancel them when the block ends."""
+    dask_client.quieten_dask()
+    shared = options.shared_temp_directory.expanduser().absolute()
+    with (
+        tempfile.TemporaryDirectory(prefix=".sclapa-keys-", dir=shared) as folder,
+        dask.config.set(_SETTINGS),
+    ):
+        keys = _Keys.temporary()
+        keys.folder = Path(folder)
+        cluster = _start_scheduler(options, keys)
+        try:
+            _submit(cluster, options)
+
+            def patience(seen: set[str]) -> float:
+                if len(list(keys.folder.glob("ended.*"))) >= options.jobs:
+                    return 0
+                return dask_client.RESTART_SECONDS if seen >= cluster.plan else 60 * options.wait
+
+            with dask_client.connect(cluster.scheduler_address, keys, patience) as executor:
+                yield executor
+        finally:
+            with suppress(AssertionError):  # Dask asserts that every job was accepted.
+                cluster.close()
+
+
+def _start_scheduler(options: Cluster, keys: _Keys) -> dask_jobqueue.JobQueueCluster:
+    cluster_class = getattr(dask_jobqueue, f"{options.type.upper()}Cluster")
+    command = cluster_class.job_cls.submit_command
+    if not shutil.which(command):
+        raise DataError(
+            f"the config asks for a {options.type} cluster, but {command} is not on the PATH",
+            "Run where jobs can be submitted, or remove the cluster: section",
+        )
+    place = {"host": options.host or socket.gethostname()}
+    if options.interface and not options.host:
+        place = {"interface": options.interface}
+    try:
+        return cluster_class(
+            security=keys,
+            interface=options.interface,
+            scheduler_cls=Scheduler,
+            scheduler_options=place | {"dashboard": False},
+            silence_logs=False,
+            **_job_settings(options, keys.folder),
+        )
+    except (RuntimeError, ValueError) as error:
+        remedy = "Check host and interface in the cluster: section"
+        raise DataError(f"the Dask scheduler did not start ({error})", remedy) from error
+
+
+def _job_settings(options: Cluster, folder: Path) -> dict[str, Any]:
+    note_end = f"mktemp {shlex.quote(str(folder / 'ended.XXXXXX'))} >/dev/null 2>&1"
+    settings = {
+        "job_name": "sclapa",
+        "cores": options.cores,
+        "memory": options.memory,
+        "walltime": options.walltime,
+        "queue": options.queue,
+        "account" if options.type in ("slurm", "pbs") else "project": options.account,
+        "resource_spec": options.resource_spec,
+        "python": options.python or shlex.quote(sys.executable),
+        "log_directory": options.log_directory and str(options.log_directory.expanduser()),
+        "job_extra_directives": list(options.job_extra_directives),
+        "job_directives_skip": list(options.job_directives_skip),
+        "job_script_prologue": [f"trap {shlex.quote(note_end)} EXIT", *options.job_script_prologue],
+        "worker_extra_args": ["--no-dashboard", "--worker-class", f"{__name__}.Worker"],
+    }
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+def _submit(cluster: dask_jobqueue.JobQueueCluster, options: Cluster) -> None:
+    async def submitted() -> None:
+        cluster.scale(jobs=options.jobs)
+        await cluster
+
+    try:
+        cluster.sync(submitted)
+    except (RuntimeError, ValueError) as error:
+        reason = str(error).rpartition("stderr:")[2].strip()
+        remedy = "Check queue, account, cores, memory and walltime in the cluster: section"
+        raise DataError(f"{options.type} refused the workers' jobs ({reason})", remedy) from error
+    logger.info("Submitted %d %s jobs; reading starts with the first", options.jobs, options.type)
