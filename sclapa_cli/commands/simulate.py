@@ -1,4 +1,5 @@
-from sclapa_cli.commands import terminal
+"""sclapa simulate"""
+
 from sclapa_cli.commands.arguments import OutputFolder
 from sclapa_cli.options import Runtime
 from sclapa_cli.simulation.options import SimulationOptions
@@ -9,8 +10,7 @@ def simulate(output: OutputFolder, options: SimulationOptions, runtime: Runtime)
     from sclapa_cli.pipeline.steps import simulate as step
 
     summary = step.simulate(output, options, runtime)
-    terminal.log.info(
-        "Wrote %s reads of %s cells and %s poly(A) sites to %s",
-        *(f"{summary[name]:,}" for name in ("reads", "cells", "sites")),
-        output,
+    print(
+        f"{summary['reads']:,} reads of {summary['cells']:,} cells at {summary['sites']:,} "
+        f"poly(A) sites: {output}"
     )

@@ -7,6 +7,7 @@ only by parts that some of them lack, and one mask removes those.
 import csv
 import struct
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import deflate
@@ -98,7 +99,7 @@ def bam_blocks(reads: ReadBatch) -> bytes:
     records = rows[keep].data
     offsets = np.concatenate([[0], np.cumsum(sizes)])
     cuts = offsets[[*range(0, count, BLOCK_BYTES // rows.shape[1]), count]]
-    return b"".join(bgzf_block(records[a:b]) for a, b in zip(cuts[:-1], cuts[1:], strict=True))
+    return b"".join(bgzf_block(records[a:b]) for a, b in pairwise(cuts))
 
 
 def _record_starts(reads: ReadBatch, sizes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,39 @@
+"""sclapa call-pa"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from sclapa_cli.commands.arguments import Barcodes, Genome, Gtf, OutputFolder
+from sclapa_cli.options import Preset, Runtime
+from sclapa_cli.pipeline.executor_options import ExecutorOptions
+from sclapa_cli.reads.options import ReadOptions, TrackOptions
+from sclapa_cli.sites.options import CallOptions
+
+
+def call_pa(
+    bams: Annotated[list[Path], Argument(help="BAM, CRAM or SAM files, one for each sample.")],
+    output: OutputFolder,
+    options: CallOptions,
+    preset: Preset,
+    reads: ReadOptions,
+    tracks: TrackOptions,
+    executor: ExecutorOptions,
+    runtime: Runtime,
+    genome: Genome = None,
+    gtf: Gtf = None,
+    barcodes: Barcodes = None,
+) -> None:
+    """Call poly(A) sites from aligned single-cell reads."""
+    from sclapa_cli.formats.samples import samples_from_bams
+    from sclapa_cli.pipeline.steps import call_pa as step
+
+    samples = samples_from_bams(bams, barcodes)
+    groups = options, preset, reads, tracks, executor, runtime
+    summary = step.call_pa(samples, output, *groups, genome=genome, gtf=gtf)
+    print(
+        f"{summary['sites']:,} sites ({sum(summary['rejected'].values()):,} rejected) from "
+        f"{summary['molecules_in_cells']:,} molecules in {summary['cells']:,} cells: "
+        f"{output / step.SITES}"
+    )

@@ -1,0 +1,134 @@
+"""Count molecules into a cells × sites and a cells × genes matrix."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from sclapa_cli.errors import DataError
+from sclapa_cli.formats.annotation import Annotation, read_annotation
+from sclapa_cli.formats.matrix import write_h5ad
+from sclapa_cli.formats.output import output_folder, provenance, write_json
+from sclapa_cli.formats.samples import Sample
+from sclapa_cli.formats.sites import read_sites
+from sclapa_cli.formats.tables import read_own_table
+from sclapa_cli.options import Runtime
+from sclapa_cli.pipeline.executor_options import ExecutorOptions
+from sclapa_cli.pipeline.executors import open_executor
+from sclapa_cli.pipeline.scan import STORE, open_cohort, scan
+from sclapa_cli.pipeline.steps.call_pa import REJECTED, SUMMARY, read_contigs
+from sclapa_cli.reads.options import ReadOptions
+from sclapa_cli.sites.annotation import annotate_sites
+from sclapa_cli.sites.annotation_options import AnnotateOptions
+from sclapa_cli.sites.confidence import INTRONIC, PRIMING
+from sclapa_cli.sites.counting import Counts, count_molecules, name_loci, sum_by_gene
+from sclapa_cli.sites.genes import map_genes
+
+PA, GE = "pa.h5ad", "ge.h5ad"
+
+log = logging.getLogger(__name__)
+
+
+def count(
+    source: Path | Sequence[Sample],
+    sites: Path,
+    output: Path,
+    annotate: AnnotateOptions,
+    reads: ReadOptions,
+    executor: ExecutorOptions,
+    runtime: Runtime,
+    *,
+    gtf: Path | None,
+    barcodes: Sequence[Path] = (),
+    genome: Path | None = None,
+) -> dict[str, Any]:
+    """Count a call-pa folder, whose cells `barcodes` may replace, or else samples' alignments.
+
+    `genome` is the reference of any CRAM files.
+    """
+    if isinstance(source, Path):
+        cohort = open_cohort(source / STORE, barcodes)
+        contigs, decoys = cohort.contigs, _read_decoys(source)
+    else:
+        contigs, decoys = read_contigs(source), None
+    table = read_sites(sites, contigs)
+    annotation = read_annotation(gtf, contigs) if gtf else None
+    table, genes_from = _with_genes(table, annotation, annotate)
+    names = [PA, GE, SUMMARY] if isinstance(source, Path) else [PA, GE, SUMMARY, STORE]
+    with output_folder(output, "count", names):
+        if not isinstance(source, Path):
+            with open_executor(runtime, executor) as pool:
+                cohort = scan(source, output / STORE, reads, pool, genome=genome)
+        gene_map = map_genes(annotation, annotate) if annotation else None
+        counts = count_molecules(cohort, table, decoys, annotation, gene_map)
+        read = cohort.summary()
+        if not counts.sites.nnz:
+            cause = f"none of the {read['molecules_in_cells']:,} molecules in cells is at its sites"
+            raise DataError(cause, "Check their genome build and their strands", sites)
+        pa = _site_matrix(counts.sites, cohort.cells, table)
+        ge = _gene_matrix(counts, cohort.cells, table, annotation)
+        record = provenance("count", annotate, reads, runtime, gtf=gtf and gtf.name)
+        write_h5ad(pa, output / PA, "pa", record)
+        write_h5ad(ge, output / GE, "ge", record)
+        summary = record | {
+            "cells": pa.n_obs,
+            "sites": pa.n_vars,
+            "genes": ge.n_vars,
+            "genes_from": genes_from,
+            "reads": read["reads"],
+            "molecules": {
+                "in_cells": read["molecules_in_cells"],
+                "at_sites": int(pa.X.data.sum()),
+                "in_genes": int(ge.X.data.sum()),
+                "intronic": counts.intronic if annotation else None,
+            },
+        }
+        write_json(output / SUMMARY, summary)
+    return summary
+
+
+def _read_decoys(folder: Path) -> pd.DataFrame | None:
+    if not (folder / REJECTED).exists():
+        return None
+    rejected = read_own_table(folder / REJECTED, text=["chrom", "strand", "reason"])
+    decoys = rejected[rejected["reason"].isin([PRIMING, INTRONIC])]
+    return decoys if len(decoys) else None
+
+
+def _with_genes(
+    sites: pd.DataFrame, annotation: Annotation | None, options: AnnotateOptions
+) -> tuple[pd.DataFrame, str]:
+    """Give each site a gene, and say where the genes come from."""
+    if annotation:
+        return annotate_sites(sites, annotation, options), "annotation"
+    if "gene_id" in sites and (sites["gene_id"] != "").any():
+        log.info("Without --gtf, the gene matrix holds only the molecules at each gene's sites")
+        return sites.assign(gene_name=sites.get("gene_name", sites["gene_id"])), "sites"
+    log.info("Without --gtf, the gene matrix sums neighbouring sites into loci")
+    loci = name_loci(sites)
+    return sites.assign(gene_id=loci, gene_name=loci), "loci"
+
+
+def _site_matrix(counts: sparse.csr_matrix, cells: pd.DataFrame, sites: pd.DataFrame) -> AnnData:
+    var = sites.set_index("site_id").assign(
+        umis=np.bincount(counts.indices, counts.data, len(sites)).astype(int),
+        cells=np.bincount(counts.indices, minlength=len(sites)),
+    )
+    return AnnData(counts, obs=cells.copy(), var=var)
+
+
+def _gene_matrix(
+    counts: Counts, cells: pd.DataFrame, sites: pd.DataFrame, annotation: Annotation | None
+) -> AnnData:
+    if annotation:
+        matrix, genes = counts.genes, annotation.genes
+    else:
+        matrix = sum_by_gene(counts.sites, sites["gene_id"])
+        genes = sites[sites["gene_id"] != ""].drop_duplicates("gene_id")
+    var = genes.set_index("gene_id")[["gene_name", "chrom", "strand"]]
+    return AnnData(matrix, obs=cells.copy(), var=var)
