@@ -3,7 +3,7 @@
 A row is 1 − (`closeness` + the cell's own unit vector), with closeness = F / (1 + F) off the
 diagonal. k-means ignores the constant and the sign, so a sparse graph gives sparse rows. The unit
 vector holds a cell in whatever cluster it starts in under Lloyd's rule, so moves follow Hartigan's,
-as in R, and spectral starts take the place of the paper's thousand random ones.
+as in R, and a few spectral and random starts take the place of the paper's thousand.
 """
 
 import numpy as np
@@ -12,6 +12,7 @@ from sclapa_cli.clustering.spectral import discretise, spectral_directions
 from sclapa_cli.similarity.square import Matrix, multiply
 
 STARTS = 10
+RANDOM_START_CELLS = 2000  # random starts are slow to settle, so only small data sets get them
 MOST_ROUNDS = 100
 LEAST_GAIN = 1e-5  # of the fit, below which a further round changes nothing of note
 
@@ -24,7 +25,10 @@ def kmeans(closeness: Matrix, n_clusters: int, seed: int) -> np.ndarray:
     for first in rng.integers(len(directions), size=STARTS):
         labels, fit = discretise(directions, first)
         starts[round(fit, 6)] = labels
-    results = [_improve(closeness, labels, rng) for labels in starts.values()]
+    candidates = list(starts.values())
+    if len(directions) <= RANDOM_START_CELLS:
+        candidates += [rng.permutation(len(directions)) % n_clusters for _ in range(STARTS)]
+    results = [_improve(closeness, labels, rng) for labels in candidates]
     return max(results, key=lambda result: result[1])[0]
 
 

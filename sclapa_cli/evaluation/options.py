@@ -22,6 +22,7 @@ class CompareOptions:
         "number of classes in --truth, or else louvain's on the fused layers.",
         short="-k",
         low=2,
+        high=500,
     )
     max_cells: int = option(
         2000,

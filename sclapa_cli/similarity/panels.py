@@ -9,7 +9,9 @@ from scipy import sparse
 
 from sclapa_cli.parallel import kernel
 
-PANEL_WIDTH = 64  # columns: whole vector registers, and a few thousand rows fit the cache
+PANEL_WIDTH = 64  # columns: a few whole vector registers
+BAND_ROWS = 1024  # of a panel: 256 kB, which fits any second-level cache
+LEAST_BAND_ENTRIES = 48  # of a sparse row, for another pass over the product to pay
 
 
 class PanelProduct:
@@ -17,36 +19,58 @@ class PanelProduct:
 
     def __init__(self, matrix: sparse.csr_matrix) -> None:
         self._indptr = matrix.indptr.astype(np.int64)
-        self._indices = matrix.indices.astype(np.uint32)
-        self._data = np.array(matrix.data)
+        self._indices = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+        self._data = matrix.data
+        n_rows, n_columns = matrix.shape
+        bands = min(n_columns // BAND_ROWS, matrix.nnz // (n_rows * LEAST_BAND_ENTRIES))
+        self._band_ends = np.linspace(0, n_columns, max(bands, 1) + 1).astype(np.int64)[1:]
 
     def __call__(self, columns: np.ndarray, first_row: int = 0) -> np.ndarray:
         """matrix[first_row:] @ columns, for at most PANEL_WIDTH columns."""
         width = columns.shape[1]
-        panel = np.empty((len(columns), PANEL_WIDTH), np.float32)
+        panel = _aligned(len(columns), np.dtype(np.float32))
         panel[:, :width] = columns
         panel[:, width:] = 0
-        indptr = self._indptr[first_row:]
-        product = np.zeros((len(indptr) - 1, PANEL_WIDTH), self._data.dtype)
-        _add_product(indptr, self._indices, self._data, panel, product)
+        cursors, stops = self._indptr[first_row:-1].copy(), self._indptr[first_row + 1 :]
+        product = _aligned(len(stops), self._data.dtype)
+        product[:] = 0
+        _add_product(cursors, stops, self._indices, self._data, self._band_ends, panel, product)
         return product[:, :width]
+
+
+def _aligned(rows: int, dtype: np.dtype) -> np.ndarray:
+    """An empty panel that starts on a cache line, so that no vector load straddles two."""
+    size = rows * PANEL_WIDTH * dtype.itemsize
+    memory = np.empty(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(rows, PANEL_WIDTH)
 
 
 @kernel(fastmath=True)
 def _add_product(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, panel: np.ndarray, out: np.ndarray
+    cursors: np.ndarray,
+    stops: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    band_ends: np.ndarray,
+    panel: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    for row in range(out.shape[0]):
-        at, stop = indptr[row], indptr[row + 1]
-        while at + 4 <= stop:  # four entries at once, for a quarter of the stores
-            a, b, c, d = indices[at], indices[at + 1], indices[at + 2], indices[at + 3]
-            wa, wb, wc, wd = data[at], data[at + 1], data[at + 2], data[at + 3]
-            for j in range(PANEL_WIDTH):
-                out[row, j] += (
-                    wa * panel[a, j] + wb * panel[b, j] + wc * panel[c, j] + wd * panel[d, j]
-                )
-            at += 4
-        for rest in range(at, stop):
-            a, wa = indices[rest], data[rest]
+    """Go through the panel a band of rows at a time, four sparse entries to each store."""
+    for band_end in band_ends:
+        for row in range(len(out)):
+            at, stop = cursors[row], stops[row]
+            while at + 4 <= stop and indices[at] < band_end:
+                a, b, c, d = indices[at], indices[at + 1], indices[at + 2], indices[at + 3]
+                wa, wb, wc, wd = data[at], data[at + 1], data[at + 2], data[at + 3]
+                for j in range(PANEL_WIDTH):
+                    out[row, j] += (
+                        wa * panel[a, j] + wb * panel[b, j] + wc * panel[c, j] + wd * panel[d, j]
+                    )
+                at += 4
+            cursors[row] = at
+    for row in range(len(out)):
+        for at in range(cursors[row], stops[row]):
+            a, wa = indices[at], data[at]
             for j in range(PANEL_WIDTH):
                 out[row, j] += wa * panel[a, j]

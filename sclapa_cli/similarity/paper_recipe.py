@@ -12,15 +12,17 @@ SITE_NAME = r"(?i)^pa_?\d+$|^peak|[:_-]\d{4,}[:_-]"  # PA12, peak_3, chr1:480782
 
 def normalise(values: sparse.csr_matrix, *, sites: bool) -> sparse.csr_matrix:
     """Genes: log1p of counts per 10,000. Sites: log2(count + 1). Other values stay as they are."""
-    result = sparse.csr_matrix(values, dtype=np.float64)
+    layout = values.indices, values.indptr
+    result = sparse.csr_matrix((values.data.astype(np.float64), *layout), shape=values.shape)
     if not holds_counts(values):
         return result
     if sites:
-        result.data = np.log2(result.data + 1)
+        result.data += 1
+        np.log2(result.data, out=result.data)
     else:
         depths = np.maximum(result @ np.ones(result.shape[1]), 1)
-        scales = np.repeat(GENE_DEPTH / depths, np.diff(result.indptr))
-        result.data = np.log1p(result.data * scales)
+        result.data *= np.repeat(GENE_DEPTH / depths, np.diff(result.indptr))
+        np.log1p(result.data, out=result.data)
     return result
 
 

@@ -15,11 +15,6 @@ CLOSED_FORM = ("euclidean", "pearson", "rho", "phi")
 LEARNT = ("simlr", "rafsil1", "rafsil2")
 
 
-@pytest.fixture(autouse=True)
-def few_trees(monkeypatch):
-    monkeypatch.setattr(rafsil, "TREES", 50)
-
-
 def random_values(seed, cells=150, features=90, density=0.2):
     rng = np.random.default_rng(seed)
     return rng.gamma(2, size=(cells, features)) * (rng.random((cells, features)) < density)

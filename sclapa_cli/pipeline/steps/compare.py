@@ -21,7 +21,6 @@ from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.pipeline.steps.distance import empty_cells
 from sclapa_cli.report.compare_chart import compare_chart
 from sclapa_cli.report.style import save_figure
-from sclapa_cli.similarity.paper_recipe import normalise
 from sclapa_cli.similarity.usage import pdui_layer
 
 OUTPUTS = ("comparison.tsv", "comparison.png", "comparison.pdf", "clusterings.tsv", "summary.json")
@@ -52,7 +51,11 @@ def compare(
         layers = _layers(genes[chosen].copy(), sites[chosen].copy(), pa)
         del genes, sites
         _check_positive(layers, options, ge, pa)
-        comparison = compare_recipes(layers, classes, options, runtime.seed)
+        try:
+            comparison = compare_recipes(layers, classes, options, runtime.seed)
+        except DataError as error:
+            error.path = pa if error.path == "sites" else ge
+            raise
         table = ranked(comparison.scores)
         summary = provenance("compare", options, matrix, runtime, ge=ge, pa=pa, truth=truth) | {
             "cells": len(cells),
@@ -95,12 +98,12 @@ def _layers(genes: AnnData, sites: AnnData, pa: Path) -> Layers:
     except DataError as error:
         log.warning("%s: no PDUI layer, as %s", pa, error.cause)
         pdui = None
-    return Layers(normalise(genes.X, sites=False), normalise(sites.X, sites=True), pdui)
+    return Layers(genes, sites, pdui)
 
 
 def _check_positive(layers: Layers, options: CompareOptions, ge: Path, pa: Path) -> None:
-    for values, path in ((layers.genes, ge), (layers.sites, pa)):
-        if {"rho", "phi"} & set(options.metric) and values.data.min() < 0:
+    for layer, path in ((layers.genes, ge), (layers.sites, pa)):
+        if {"rho", "phi"} & set(options.metric) and layer.X.data.min() < 0:
             cause = "it has negative values, of which rho and phi cannot take logarithms"
             raise DataError(cause, "List the other metrics with --metric", path)
 

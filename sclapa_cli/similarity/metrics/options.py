@@ -25,5 +25,9 @@ class DistanceOptions:
         high=1000,
     )
     clusters: int | None = option(
-        None, "Number of clusters that simlr looks for. Without it, estimated.", short="-k", low=1
+        None,
+        "Number of clusters that simlr looks for. Without it, estimated.",
+        short="-k",
+        low=1,
+        high=500,
     )
