@@ -55,6 +55,7 @@ class Table:
     caption: str
     columns: Sequence[str]
     rows: Sequence[Sequence[str | Swatch | Bar]]
+    spanning: str = ""  # a heading above all columns but the first
 
     @property
     def numeric(self) -> list[bool]:
@@ -151,7 +152,7 @@ def swatch(name: str, colours: Mapping[str, str]) -> Swatch:
 
 
 def overlap_table(
-    title: str, caption: str, counts: pd.DataFrame, colours: Mapping[str, str]
+    title: str, caption: str, spanning: str, counts: pd.DataFrame, colours: Mapping[str, str]
 ) -> Table:
     """Counts of cells with a row for each cluster. Of very many columns, the largest show."""
     columns = natural_order(counts.sum().nlargest(MOST_COLUMNS).index)
@@ -161,4 +162,4 @@ def overlap_table(
         [swatch(name, colours), *(whole(n) if n else "" for n in counts.loc[name, columns])]
         for name in natural_order(counts.index)
     ]
-    return Table(title, caption, ["Cluster", *columns], rows)
+    return Table(title, caption, ["Cluster", *columns], rows, spanning)

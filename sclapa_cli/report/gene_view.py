@@ -17,7 +17,8 @@ from sclapa_cli.reads.cohort import Cohort
 from sclapa_cli.reads.coverage import locus_coverage
 from sclapa_cli.reads.molecules import Window
 
-MOST_SITES = 4  # drawn one by one; the rest of a gene's sites are pooled
+SITE_LETTERS = "ABCD"  # letters, as clusters have numbers
+MOST_SITES = len(SITE_LETTERS)  # drawn one by one; the rest of a gene's sites are pooled
 UPSTREAM, DOWNSTREAM = 600, 100  # nt drawn round a site; its reads lie upstream
 WIDEST_GAP = 1200  # nt; a longer stretch without sites is cut out
 COVERAGE_BINS = 300
@@ -35,6 +36,7 @@ class Stretch:
 @dataclass(frozen=True)
 class GeneView:
     name: str
+    grouping: str  # what the groups are, such as "cluster"
     groups: pd.Categorical  # of each cell
     gene_level: np.ndarray | None  # of each cell, on a log scale
     sites: pd.DataFrame  # the drawn ones, 5′ to 3′: site_id, along, region
@@ -100,6 +102,7 @@ class Genes:
             coverage = self._coverage(self._cohort, chrom, strand, sites["along"], named)
         return GeneView(
             name=names.iloc[0],
+            grouping=str(groups.name),
             groups=named,
             gene_level=level[gene_id].to_numpy() if gene_id in level else None,
             sites=sites,

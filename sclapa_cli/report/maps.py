@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import orthogonal_procrustes
 
 from sclapa_cli.errors import DataError
 from sclapa_cli.report.layout import layout_points
@@ -33,12 +34,20 @@ def cell_map(results: Results, layer: str) -> pd.DataFrame:
         chosen = _sample(cells["cluster"], results.seed)
         rows, cells = rows[chosen], cells.iloc[chosen]
         points = layout_points(results.fused.components[layer][rows], results.seed)
+        if results.umap is not None:
+            points = _turned_like(points, results.umap.reindex(results.fused.cells.index[rows]))
     elif results.fused:
         known = ", ".join([FUSED, *results.fused.components])
         raise DataError(f"it has no layer '{layer}'", f"Choose from {known}")
     else:
         raise DataError("it has no fused graph", "Give the folder of 'sclapa run' or 'sclapa fuse'")
     return cells.assign(x=points[:, 0], y=points[:, 1])
+
+
+def _turned_like(points: np.ndarray, model: pd.DataFrame) -> np.ndarray:
+    """Rotate or mirror a map so that its clusters lie where the eye found them in another."""
+    centred = points - points.mean(axis=0)
+    return centred @ orthogonal_procrustes(centred, (model - model.mean()).fillna(0))[0]
 
 
 def _sample(clusters: pd.Series, seed: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from sclapa_cli.report.style import shortened
 
 PAGE_WIDTH = 10.1  # of the report's column
 HALF_WIDTH = 4.85
-CHARACTER = 0.075  # the width of a letter, generously
+CHARACTER = 0.08  # the width of a letter, generously
 LINE = 0.19  # the height of a legend's entry
 
 

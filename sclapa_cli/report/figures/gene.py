@@ -8,7 +8,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from sclapa_cli.report.figures.canvas import PAGE_WIDTH, add_axes, text_width
-from sclapa_cli.report.gene_view import GeneView
+from sclapa_cli.report.gene_view import SITE_LETTERS, GeneView
 from sclapa_cli.report.style import FAINT, INK, MUTED, shortened
 
 SITE_SHADES = ("#c9d6e3", "#8aa4bf", "#4d6f94", "#1d3557")  # light at the 5′ end, dark at the 3′
@@ -24,8 +24,8 @@ def gene_figure(view: GeneView, colours: Mapping[str, str]) -> Figure:
     height = len(names) * float(np.clip(2.4 / len(names), 0.26, 0.55))
     levels = {} if view.gene_level is None else {"Gene": view.gene_level}
     if len(view.sites) > 1 or not levels:
-        levels |= {f"Site {i}": column for i, column in enumerate(view.site_levels.T, 1)}
-    left = text_width(names) + 0.25
+        levels |= {f"Site {SITE_LETTERS[i]}": x for i, x in enumerate(view.site_levels.T)}
+    left = text_width(names) + 0.4
     violins = len(levels) * (0.55 if view.coverage else 0.95) + 1.2 * (len(levels) == 1)
     shares = (1.5 if view.coverage else 3) + 0.45 if len(view.sites) > 1 else 0
     coverage = PAGE_WIDTH - left - violins - shares - 2 * BETWEEN if view.coverage else 0
@@ -47,6 +47,7 @@ def gene_figure(view: GeneView, colours: Mapping[str, str]) -> Figure:
         left += width + BETWEEN
     panels[0].set_yticks(range(len(names)), map(shortened, names))
     panels[0].tick_params("y", length=0)
+    panels[0].set_ylabel(view.grouping.replace("_", " ").capitalize(), size=8)
     if coverage:
         _draw_coverage(panels[0], view, shades)
     if shares:
@@ -59,13 +60,13 @@ def _site_shades(count: int) -> list[str]:
     return [SITE_SHADES[round(i)] for i in np.linspace(0, len(SITE_SHADES) - 1, count)]
 
 
-def _number_sites(axes: Axes, places: list[float], gap: float) -> None:
-    """Numbered dots above a panel, moved apart where they would touch."""
+def _letter_sites(axes: Axes, places: list[float], gap: float) -> None:
+    """Lettered dots above a panel, moved apart where they would touch."""
     last = -np.inf
-    for number, (place, shade) in enumerate(zip(places, _site_shades(len(places)), strict=True), 1):
+    for letter, place, shade in zip(SITE_LETTERS, places, _site_shades(len(places)), strict=False):
         last = max(place, last + gap)
         axes.annotate(
-            str(number),
+            letter,
             (last, 1),
             (0, 8),
             xycoords=("data", "axes fraction"),
@@ -113,7 +114,7 @@ def _draw_coverage(axes: Axes, view: GeneView, shades: list[str]) -> None:
     axes.set_xticks(places, labels)
     axes.set_xlabel(f"5′ → 3′, {end - gap * (len(view.coverage) - 1):,.0f} nt drawn", size=8)
     axes.set_title("Coverage", pad=18)
-    _number_sites(axes, places, 0.04 * end)
+    _letter_sites(axes, places, 0.04 * end)
 
 
 def _draw_shares(axes: Axes, view: GeneView, width: float) -> None:
@@ -142,7 +143,7 @@ def _draw_shares(axes: Axes, view: GeneView, width: float) -> None:
     middle = 0.5 / axes.get_xlim()[1]
     axes.set_xlabel("of the gene's molecules", size=8, x=middle)
     axes.set_title("Share of each site", pad=18, x=middle)
-    _number_sites(axes, list((np.arange(len(view.sites)) + 0.5) / len(view.sites)), 0)
+    _letter_sites(axes, list((np.arange(len(view.sites)) + 0.5) / len(view.sites)), 0)
 
 
 def _draw_violins(

@@ -32,7 +32,7 @@ MOST_LAYERS = 3
 ONE_SAMPLE = 0.95  # of a cluster's cells, after allowing for the samples' sizes
 SCORES = {
     "ari": ("Adjusted Rand index", "1 when clusters and known labels agree, 0 by chance"),
-    "nmi": ("Normalised mutual information", "The same, and kinder to split types"),
+    "nmi": ("Normalised mutual information", "1 when they agree, 0 when they are unrelated"),
     "jaccard": ("Jaccard index", "Pairs of cells together in both, of those together in either"),
     "dunn": ("Dunn index", "Higher when clusters are tight and far apart"),
     "connectivity": ("Connectivity", "0 when all of each cell's neighbours are in its cluster"),
@@ -137,7 +137,9 @@ def _sizes(sizes: pd.Series, colours: dict[str, str]) -> Table:
 
 def _add_samples(page: Section, cells: pd.DataFrame, colours: dict[str, str]) -> None:
     counts = pd.crosstab(cells["cluster"], cells["sample"])
-    page.blocks.append(overlap_table("Cells of each sample.", "", counts, colours))
+    page.blocks.append(
+        overlap_table("Clusters by sample.", "Numbers of cells.", "Sample", counts, colours)
+    )
     shares = counts / counts.sum()
     lone = shares.index[shares.max(axis=1) > ONE_SAMPLE * shares.sum(axis=1)]
     if len(lone):
@@ -150,7 +152,7 @@ def _add_samples(page: Section, cells: pd.DataFrame, colours: dict[str, str]) ->
 
 def _add_scores(page: Section, scores: dict[str, Any], colours: dict[str, str]) -> None:
     rows = [
-        (name, f"{scores[key]:,.3f}", meaning)
+        (name, f"{scores[key]:,.2f}", meaning)
         for key, (name, meaning) in SCORES.items()
         if scores.get(key) is not None
     ]
@@ -166,4 +168,6 @@ def _add_scores(page: Section, scores: dict[str, Any], colours: dict[str, str]) 
     if scores.get("contingency"):
         counts = pd.DataFrame.from_dict(scores["contingency"], orient="index")
         title = "Clusters against the known labels."
-        page.blocks.append(overlap_table(title, "Numbers of cells.", counts, colours))
+        page.blocks.append(
+            overlap_table(title, "Numbers of cells.", "Known label", counts, colours)
+        )

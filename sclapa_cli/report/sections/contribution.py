@@ -44,6 +44,7 @@ def section(results: Results) -> Section | None:
                 "Clusters against those from genes alone.",
                 "Each column is a cluster that gene expression gives by itself. One with cells "
                 "in several rows was divided with the help of the poly(A) layer.",
+                "From genes alone",
                 pd.crosstab(cells["cluster"], cells["gene_cluster"]),
                 colours,
             ),

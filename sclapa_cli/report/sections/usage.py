@@ -23,7 +23,7 @@ from sclapa_cli.report.blocks import (
     whole,
 )
 from sclapa_cli.report.figures.gene import gene_figure
-from sclapa_cli.report.gene_view import MOST_SITES, Genes, GeneView
+from sclapa_cli.report.gene_view import MOST_SITES, SITE_LETTERS, Genes, GeneView
 from sclapa_cli.report.results import Results
 from sclapa_cli.report.sections.markers import (
     compared,
@@ -107,7 +107,7 @@ def _add_usage(
         page.blocks.append(Text("No gene passes these thresholds."))
         return
     best = usage.sort_values(["p_value", "share_change"], ascending=[True, False], kind="stable")
-    quiet = best[best["usage_only"]].drop_duplicates("gene_id")
+    quiet = best[best.groupby("gene_id")["usage_only"].transform("all")].drop_duplicates("gene_id")
     best = best.drop_duplicates("gene_id")
     page.findings += _findings(best, quiet, comparisons)
     page.blocks += [_tally(comparisons, colours), _strongest(best, colours)]
@@ -116,7 +116,8 @@ def _add_usage(
             Text(
                 f"In {counted(len(quiet), 'gene')} the 3′ end changes while no change in "
                 "expression is found, so an analysis of gene counts misses it: "
-                f"{listed(list(quiet['gene_name']), 20)}. See {file.replace('.tsv', '_only.tsv')}."
+                f"{listed(list(quiet['gene_name']), MOST_ROWS)}. "
+                f"{file.replace('.tsv', '_only.tsv')} lists every such change, by cluster."
             )
         )
     genes = results.genes
@@ -171,13 +172,14 @@ def _strongest(best: pd.DataFrame, colours: dict[str, str]) -> Table:
         "direction": ("3′ UTR", DIRECTIONS.__getitem__),
         "distal_share": ("Distal share", percent),
         "reference_distal_share": (f"In {'the rest' if other == 'rest' else other}", percent),
-        "share_change": ("Largest change of a site", lambda x: f"{100 * x:.0f} points"),
+        "share_change": ("Share that moves", percent),
         "adjusted_p": ("Adjusted p", p_text),
         "expression_log2_fold_change": ("Expression, log2 fold change", signed),
     }
     caption = (
         "Each gene is listed once, with the cluster where its change is clearest. The distal "
-        "share is the part of its 3′ UTR molecules that are of the longer form."
+        "share is the part of its 3′ UTR molecules that are of the longer form. The share that "
+        "moves is the largest change at any one site."
     )
     return frame_table("The clearest changes.", caption, rows, columns)
 
@@ -209,7 +211,7 @@ def _gene_picture(genes: Genes, row: pd.Series, change: str, explained: bool = T
         shown = [row["cluster"], row["reference"], *clusters.value_counts().index[:CLUSTERS_DRAWN]]
         groups, colours = clusters.where(clusters.isin(shown)), cluster_colours(clusters)
     view = genes.view(row["gene_id"], groups)
-    sites = "; ".join(f"{i} is {name}" for i, name in enumerate(view.sites["site_id"], 1))
+    sites = ", ".join(f"{SITE_LETTERS[i]} is {x}" for i, x in enumerate(view.sites["site_id"]))
     caption = [change, _how_to_read(view) if explained else "", f"Site {sites}."]
     if view.molecules[:, -1].any():
         caption.append(f"Beyond these {MOST_SITES}, its sites are pooled in beige.")
