@@ -111,7 +111,7 @@ def _check_ours(path: Path, command: str, entry: dict[str, Any] | None) -> None:
 def _remove_leftovers(path: Path) -> None:
     """Remove the temporary files that a killed command left for `path`."""
     leftovers = list(path.parent.glob(f"{_TEMPORARY}*-{glob.escape(path.name)}"))
-    leftovers += path.parent.glob(f"{_TEMPORARY}*-{_LEDGER}")
+    leftovers += path.parent.glob(f"{_TEMPORARY}*-.sclapa-*")
     for leftover in [*leftovers, *(path.rglob(f"{_TEMPORARY}*") if path.is_dir() else [])]:
         _remove(leftover)
 

@@ -77,7 +77,7 @@ def _run(step: Step, state: dict[str, Any], folder: Path) -> None:
 
 def _loose_names(steps: Iterable[Step], folder: Path) -> list[str]:
     files = [path for step in steps if step.loose for path in step.files]
-    return [_STATE, *(str(path.relative_to(folder)) for path in files)]
+    return [str(path.relative_to(folder)) for path in files]
 
 
 def _read_state(folder: Path) -> dict[str, Any]:
