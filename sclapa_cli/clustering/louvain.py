@@ -4,6 +4,7 @@ igraph needs tens of bytes for an edge, and a complete graph of 20,000 cells has
 """
 
 import random
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,15 +18,22 @@ def louvain(weights: Matrix, resolution: float, seed: int) -> np.ndarray:
     """Communities of high modularity. A loop's weight stands twice on the diagonal."""
     if isinstance(weights, np.ndarray):
         return _dense_louvain(weights, resolution, seed)
+    edges = sparse.triu(weights)
+    edge_weights = np.where(edges.row == edges.col, edges.data / 2, edges.data).tolist()
+    communities = seeded_network(edges, seed).community_multilevel(
+        edge_weights, resolution=resolution
+    )
+    return np.array(communities.membership)
+
+
+def seeded_network(edges: sparse.coo_matrix, seed: int) -> Any:
+    """An igraph graph of these edges, in their order, with igraph's random numbers reset."""
     import igraph
 
-    edges = sparse.triu(weights)
-    graph = igraph.Graph(n=weights.shape[0])
-    graph.add_edges(np.column_stack([edges.row, edges.col]))
-    edge_weights = np.where(edges.row == edges.col, edges.data / 2, edges.data)
+    network = igraph.Graph(n=edges.shape[0])
+    network.add_edges(np.column_stack([edges.row, edges.col]))
     igraph.set_random_number_generator(random.Random(seed))
-    communities = graph.community_multilevel(edge_weights.tolist(), resolution=resolution)
-    return np.array(communities.membership)
+    return network
 
 
 def _dense_louvain(weights: np.ndarray, resolution: float, seed: int) -> np.ndarray:

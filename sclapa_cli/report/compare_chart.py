@@ -51,8 +51,8 @@ def _draw_panel(axes: Axes, scores: pd.DataFrame, recipes: pd.MultiIndex, index:
     for row in range(0, len(recipes), 2):
         axes.axhspan(row - 0.5, row + 0.5, color=FAINT, alpha=0.35, lw=0, zorder=0)
     metrics = recipes.get_level_values("metric")
-    for row in np.flatnonzero(metrics[1:] != metrics[:-1]):
-        axes.axhline(row + 0.5, color=INK, lw=0.5)
+    for last in np.flatnonzero(metrics[1:] != metrics[:-1]):
+        axes.axhline(last + 0.5, color=INK, lw=0.5)
     axes.set_title(PANELS[index])
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=4)

@@ -1,7 +1,7 @@
 """Work on cells × cells matrices a block of rows at a time, with no second copy."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from scipy import sparse
 from sclapa_cli.parallel import chunks, thread_map
 from sclapa_cli.similarity.panels import PANEL_WIDTH
 
-Matrix = np.ndarray | sparse.csr_matrix
+Matrix: TypeAlias = np.ndarray | sparse.csr_matrix
 Nearest = tuple[np.ndarray, np.ndarray]  # positions and distances, cells × neighbours
 # (cells, first) -> the distances from each cell at or after `first` (rows) to `cells` (columns)
 DistanceColumns = Callable[[Any, int], np.ndarray]
