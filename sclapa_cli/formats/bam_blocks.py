@@ -82,7 +82,7 @@ class Inflater:
         while self.offset < stop and filled + MAX_BLOCK <= room:
             at = self.offset - self._ahead_offset
             if at + MAX_BLOCK > len(self._ahead):
-                self._ahead = os.pread(self._file.fileno(), _READ_AHEAD, self.offset)
+                self._ahead = os.pread(self._file.fileno(), min(room, _READ_AHEAD), self.offset)
                 self._ahead_offset, at = self.offset, 0
                 source_address = np.frombuffer(self._ahead, np.uint8).ctypes.data
             size = _block_size(self._ahead, at)

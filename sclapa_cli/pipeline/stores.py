@@ -123,7 +123,7 @@ def _decode(
                 calls.append((piece, source.library.layout, job.store.piece(file, number)))
                 numbers[job.store].append((file, number))
     overhang = 0
-    results = workers.run("Reading", tasks.decode, calls)
+    results = workers.run("Reading alignments", tasks.decode, calls)
     for (piece, layout, target), ends in zip(calls, results, strict=True):
         if ends is None or (piece.skip is None and ends[0] != overhang):
             known = replace(piece, skip=overhang)

@@ -1,6 +1,6 @@
 """Fuzzes the BAM decoder and all that follows it.
 
-    NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(mktemp -d) python tests/reads/fuzz.py 1000000
+    NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(mktemp -d) python -m tests.reads.fuzz 1000000
 
 Numba's cache does not tell checked code from unchecked, so it needs a folder of its own.
 """
@@ -15,13 +15,13 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from bams import compress, header_and_records, random_reads, read, scan_bam, write_bam
 
 from sclapa_cli.errors import DataError
 from sclapa_cli.formats import bam_records
 from sclapa_cli.formats.bam_records import FATES, INTRON, MALFORMED, READ, source_code
 from sclapa_cli.reads.coverage import strand_coverage
 from sclapa_cli.reads.sequence import shown_sequence
+from tests.reads.bams import compress, header_and_records, random_reads, read, scan_bam, write_bam
 
 RECORDS_A_FILE = 1000
 EXTREMES = [0, 1, 31, 32, 255, 256, 65_535, 2**28 - 1, 2**31 - 1, 2**31, 2**32 - 16, 2**32 - 1]

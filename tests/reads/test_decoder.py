@@ -122,7 +122,8 @@ def test_a_piece_within_one_record_passes_its_skip_on(varied):
 def test_mutated_records_stay_in_bounds(tmp_path):
     checked = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_OPT": "0"}
     done = subprocess.run(
-        [sys.executable, Path(__file__).with_name("fuzz.py"), "30000"],
+        [sys.executable, "-m", "tests.reads.fuzz", "30000"],
+        cwd=Path(__file__).parents[2],
         env=os.environ | checked,
         capture_output=True,
         text=True,

@@ -1,6 +1,7 @@
 """The alignment files that users bring."""
 
 import gzip
+import json
 import random
 
 import numpy as np
@@ -365,3 +366,14 @@ def test_a_method_of_umi_tools_says_how_to_install_it(scanned, monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     with pytest.raises(UsageError, match=r"pip install .*\[umi\]"):
         scanned([read()], umi_method="cluster")
+
+
+def test_the_command_line_takes_read_options_and_writes_tracks(sclapa, data, tmp_path):
+    bam = data / "reads/dropseq/5cell3gene.bam"
+    options = ["--min-cells", 2, "--umi-method", "unique", "--memory", 1, "--coverage", "bedgraph"]
+    sclapa("call-pa", bam, "--cell-tag", "ZC", *options, "-o", tmp_path)
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["samples"]["5cell3gene"]["cell_tag"] == "ZC"
+    assert summary["reads"].pop("total") == sum(summary["reads"].values()) == 6370
+    assert (tmp_path / "coverage.minus.bedgraph").read_text().startswith("track type=bedGraph")
+    assert "two-letter" in sclapa("call-pa", bam, "--umi-tag", "UMI", "-o", tmp_path, code=2).stderr

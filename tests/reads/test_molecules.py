@@ -4,6 +4,7 @@ import random
 from collections import Counter, defaultdict
 
 import numpy as np
+import pysam
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -121,6 +122,16 @@ def test_molecules_follow_their_definition(clusterer, tmp_path):
     )
     listed = zip(*cohort.junctions("chr2", "-"), strict=True)
     assert [((start, stop), count) for start, stop, count in listed] == sorted(junctions.items())
+
+
+def test_real_molecules_are_starsolos_with_no_annotation(data, tmp_path):
+    with pysam.AlignmentFile(str(data / "reads/pbmc-chr21-fastq/derived.starsolo.bam")) as file:
+        labelled = [(tuple(map(one.get_tag, ("CB", "UB", "GX"))), one.to_string()) for one in file]
+        contigs = dict(zip(file.references, file.lengths, strict=True))
+    labels, lines = zip(*(pair for pair in labelled if "-" not in pair[0]), strict=True)
+    path = write_bam(tmp_path / "in_genes.bam", lines, contigs)
+    molecules = scan_bam(path, tmp_path / "store", umi_tag="UR").summary()["molecules"]
+    assert molecules == pytest.approx(len(set(labels)), rel=0.001)
 
 
 def count(tmp_path, *lines):
