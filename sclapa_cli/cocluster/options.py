@@ -74,7 +74,9 @@ class Coclustering:
     unlinked_features: int = option(
         1000, "Most variable unlinked features to keep; 0 for none.", low=0, high=MAX_FEATURES
     )
-    starts: int = option(5, "Starts to try for each clustering of features.", low=1, high=100)
+    starts: int = option(
+        5, "Most starts to fit for the cells, and for the features.", low=1, high=100
+    )
     selection: Literal["silhouette", "calinski-harabasz"] = option(
         "silhouette",
         "How parameters that are not given are chosen; 'calinski-harabasz' is the paper's way.",

@@ -1,6 +1,6 @@
 """Informed starts for the cells: the partition of points with the best silhouette at each size."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, ward
@@ -11,6 +11,8 @@ FIRST_CEILING = 20  # clusters; doubled for as long as the best number comes nea
 LAST_CEILING = 80
 CENTROID_ROUNDS = 20
 MERGE_PARTNERS = 2  # nearest clusters that each one is offered to
+
+Move = Callable[[np.ndarray, np.ndarray], Iterator[np.ndarray]]
 
 
 class Partitions:
@@ -38,6 +40,16 @@ class Partitions:
             return fill_clusters(self._best[max(k for k in self._best if k < count)], count)
         return self._best[count]
 
+    def rivals(self, count: int) -> list[np.ndarray]:
+        """Others of that size: one merge from the next size up, or one split from the next down."""
+        moves = ((count + 1, merges), (count - 1, splits))
+        return [
+            rival
+            for size, move in moves
+            if size in self._best and count > 1
+            for rival in move(self._points, self._best[size])
+        ]
+
     def best_size(self) -> int:
         """The fewest clusters whose silhouette is within one standard error of the best."""
         ceiling = FIRST_CEILING
@@ -48,7 +60,7 @@ class Partitions:
             if 4 * best < 3 * ceiling or ceiling >= LAST_CEILING:
                 break
             ceiling *= 2
-        error = self._widths[best].std() / np.sqrt(len(self._points))
+        error = standard_error(self._widths[best])
         return min(count for count, score in scores.items() if score >= scores[best] - error)
 
     def _search(self, ceiling: int) -> None:
@@ -59,11 +71,12 @@ class Partitions:
             self._offer(_settled(self._points, cut))
         self._ceiling = ceiling
         for count in range(ceiling, 2, -1):
-            self._improve(_merges(self._points, self._best[count]) if count in self._best else [])
+            self._improve(count, merges)
         for count in range(2, ceiling):
-            self._improve(_splits(self._points, self._best[count]) if count in self._best else [])
+            self._improve(count, splits)
 
-    def _improve(self, proposals: Iterator[np.ndarray] | list[np.ndarray]) -> None:
+    def _improve(self, count: int, move: Move) -> None:
+        proposals = move(self._points, self._best[count]) if count in self._best else iter(())
         best = max(proposals, key=lambda p: silhouettes(self._points, p).mean(), default=None)
         if best is not None:
             self._offer(best)
@@ -88,6 +101,10 @@ def silhouettes(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     distances[clusters, each] = np.inf
     outside = distances.min(0) + lengths
     return np.where(own > 1, (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-6), 0)
+
+
+def standard_error(widths: np.ndarray) -> float:
+    return float(widths.std() / np.sqrt(len(widths)))
 
 
 def fill_clusters(clusters: np.ndarray, count: int) -> np.ndarray:
@@ -118,18 +135,19 @@ def _settled(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     return clusters
 
 
-def _merges(points: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
+def merges(points: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
+    """Each cluster in turn, joined to one of its nearest."""
     centroids = _centroids(points, clusters)
     distances = np.square(centroids[:, None] - centroids).sum(2)
     np.fill_diagonal(distances, np.inf)
     partners = np.argsort(distances, axis=1, kind="stable")[:, :MERGE_PARTNERS]
     for low, high in sorted(
-        {(min(a, b), max(a, b)) for a, row in enumerate(partners) for b in row}
+        {(min(a, b), max(a, b)) for a, row in enumerate(partners) for b in row if a != b}
     ):
         yield np.where(clusters == high, low, clusters - (clusters > high))
 
 
-def _splits(points: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
+def splits(points: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
     """Each cluster in turn, cut in two across its longest axis."""
     count = clusters.max() + 1
     for cluster in range(count):

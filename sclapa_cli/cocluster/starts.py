@@ -1,23 +1,29 @@
 """The cell clusters that every fit starts from, and the criterion that fits are judged by."""
 
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from sclapa_cli.cocluster.embedding import Components, directions_only
 from sclapa_cli.cocluster.features import USUAL_CEILING, cluster_features
-from sclapa_cli.cocluster.objective import Matrices, Objective, Weights
+from sclapa_cli.cocluster.guidance import better_matched, confirmed_splits, merged_to
+from sclapa_cli.cocluster.matching import centroids
+from sclapa_cli.cocluster.objective import Clusters, Matrices, Objective, Weights
 from sclapa_cli.cocluster.options import Coclustering
 from sclapa_cli.cocluster.partitions import Partitions
 from sclapa_cli.cocluster.shares import Shares
 from sclapa_cli.cocluster.updates import fit
 from sclapa_cli.parallel import thread_map
 
+OTHER_SIDE = {"target": "source", "source": "target"}
+
 
 @dataclass(frozen=True)
 class Start:
-    clusters: dict[str, np.ndarray]  # by axis, for the cells only
+    clusters: Clusters  # of the cells only
+    rivals: list[Clusters]  # other starts, with as many clusters
     points: np.ndarray  # the target's cells
     search: dict[str, Any]  # by parameter, the score of each value tried
 
@@ -26,28 +32,38 @@ def start_cells(
     matrices: Matrices, options: Coclustering, source_types: np.ndarray | None, seed: int
 ) -> Start:
     """Cluster each side's points. `source_types`, if given, are the source's clusters already."""
-    found = thread_map(lambda matrix: Components(matrix, seed), matrices.values())
-    components = dict(zip(matrices, found, strict=True))
-    counts = {"target": options.target_clusters, "source": options.source_clusters}
-    points = {"target": _target_points(components, options)}
-    if "source" in matrices and source_types is None:
-        least = (options.source_clusters or 1) - 1
-        points["source"] = directions_only(components["source"].scores(least=least))
+    points = _points(matrices, options, source_types is None, seed)
+    given = {"target": options.target_clusters, "source": options.source_clusters}
 
-    def partition(side: str) -> tuple[np.ndarray, dict[int, float]]:
+    def partition(side: str) -> tuple[Partitions, int, dict[int, float]]:
         partitions = Partitions(points[side])
-        if count := counts[side]:
-            return partitions.of_size(count), {}
-        if options.selection == "calinski-harabasz":
-            return _by_calinski_harabasz(matrices[side], partitions, options.starts, seed)
-        return partitions.of_size(partitions.best_size()), partitions.scores
+        if count := given[side]:
+            partitions.of_size(count)
+            return partitions, count, {}
+        if options.selection == "silhouette":
+            return partitions, partitions.best_size(), partitions.scores
+        scores = _indices_by_size(matrices[side], partitions, options.starts, seed)
+        return partitions, max(scores, key=scores.__getitem__), scores
 
-    sides = dict(zip(points, thread_map(partition, points), strict=True))
-    clusters = {f"{side}_cells": cells for side, (cells, _) in sides.items()}
+    found = dict(zip(points, thread_map(partition, points), strict=True))
+    cells = {side: partitions.of_size(count) for side, (partitions, count, _) in found.items()}
     if source_types is not None:
-        clusters["source_cells"] = source_types
-    search = {f"{side}_clusters": scores for side, (_, scores) in sides.items() if scores}
-    return Start(clusters, points["target"], search)
+        cells["source"] = source_types
+    rivals: dict[str, list[np.ndarray]] = {side: [] for side in cells}
+    for side in points if _source_has_a_say(matrices, options) else ():
+        evidence = matrices[side], centroids(matrices[OTHER_SIDE[side]], cells[OTHER_SIDE[side]])
+        finer = confirmed_splits(points[side], cells[side], *evidence)
+        if count := given[side]:
+            others = [
+                merged_to(count, points[side], finer, *evidence),
+                *found[side][0].rivals(count),
+            ]
+            rivals[side] = better_matched(cells[side], others, *evidence)
+        elif options.selection == "silhouette":
+            cells[side] = finer
+    first, *rest = _combinations(cells, rivals)[: options.starts]
+    search = {f"{side}_clusters": scores for side, (*_, scores) in found.items() if scores}
+    return Start(first, rest, points["target"], search)
 
 
 def calinski_harabasz(matrix: Shares, clusters: np.ndarray) -> float:
@@ -62,23 +78,41 @@ def calinski_harabasz(matrix: Shares, clusters: np.ndarray) -> float:
     return float(between / (len(sizes) - 1) / (within / (cells - len(sizes))))
 
 
-def _target_points(components: dict[str, Components], options: Coclustering) -> np.ndarray:
-    """A matrix whose weight is set to zero has no say."""
-    guided = "source" in components and options.source_weight != 0
-    known = components["source"].directions if guided else None
-    points = components["target"].scores(known, least=(options.target_clusters or 1) - 1)
-    if "unlinked" in components and options.unlinked_weight != 0:
-        points = np.hstack([points, UW * components["unlinked"].scores()])
-    return directions_only(points)
+def _combinations(
+    cells: dict[str, np.ndarray], rivals: dict[str, list[np.ndarray]]
+) -> list[Clusters]:
+    """Every way to take one clustering from each side, those of the best ranks first."""
+    ranked = [list(enumerate([cells[side], *rivals[side]])) for side in cells]
+    ways = sorted(product(*ranked), key=lambda way: sum(rank for rank, _ in way))
+    return [
+        {f"{side}_cells": clusters for side, (_, clusters) in zip(cells, way, strict=True)}
+        for way in ways
+    ]
 
 
-UW = 0.6
+def _source_has_a_say(matrices: Matrices, options: Coclustering) -> bool:
+    return "source" in matrices and options.source_weight != 0
 
 
-def _by_calinski_harabasz(
+def _points(
+    matrices: Matrices, options: Coclustering, with_source: bool, seed: int
+) -> dict[str, np.ndarray]:
+    """Each side's cells as points. A matrix whose weight is set to zero adds nothing."""
+    found = thread_map(lambda matrix: Components(matrix, seed), matrices.values())
+    components = dict(zip(matrices, found, strict=True))
+    known = components["source"].directions if _source_has_a_say(matrices, options) else None
+    scores = {"target": components["target"].scores(known, (options.target_clusters or 1) - 1)}
+    if "unlinked" in matrices and options.unlinked_weight != 0:
+        scores["target"] = np.hstack([scores["target"], components["unlinked"].scores()])
+    if "source" in matrices and with_source:
+        scores["source"] = components["source"].scores(least=(options.source_clusters or 1) - 1)
+    return {side: directions_only(points) for side, points in scores.items()}
+
+
+def _indices_by_size(
     matrix: Shares, partitions: Partitions, starts: int, seed: int
-) -> tuple[np.ndarray, dict[int, float]]:
-    """The paper's choice: the number at which plain co-clustering has the highest index."""
+) -> dict[int, float]:
+    """The Calinski-Harabasz index of plain co-clustering at each number of cell clusters."""
     cells, features = matrix.values.shape
     objective, scores = Objective({"target": matrix}, Weights()), {}
     for count in range(min(2, cells), min(USUAL_CEILING, cells) + 1):
@@ -87,4 +121,4 @@ def _by_calinski_harabasz(
         groups = cluster_features(profiles, min(USUAL_CEILING, features), starts, seed)
         fitted = fit(objective, {"target_cells": start, "linked_features": groups})
         scores[count] = calinski_harabasz(matrix, fitted.clusters["target_cells"])
-    return partitions.of_size(max(scores, key=scores.__getitem__)), scores
+    return scores

@@ -96,7 +96,7 @@ class _Data:
         self._table = read_links(options.links) if options.links else None
         labels = read_labels(options.source_labels) if options.source_labels else None
         self._read = {
-            name: read_matrix(path, reading)  # MISSING
+            name: read_matrix(path, reading, missing_ok=self._modality(name) == "methylation")
             for name, path in paths.items()
         }
         self.types = None if labels is None else self._source_types(labels)
