@@ -11,21 +11,22 @@ from sclapa_cli.clustering.merging import LEAST_CELLS, members_of, merge_pieces
 from sclapa_cli.clustering.options import ClusterOptions
 from sclapa_cli.clustering.paper_methods import by_size, paper_clusters
 from sclapa_cli.errors import DataError
-from sclapa_cli.similarity.geometry import Geometry
 from sclapa_cli.similarity.metrics.distances import nearest_in
 from sclapa_cli.similarity.square import Matrix, neighbour_matrix
+from sclapa_cli.similarity.usage import membership
 
 Communities = Callable[[sparse.csr_matrix, float, int], np.ndarray]
 
-PIECE_RESOLUTION = 2.0  # high enough that a piece seldom spans two populations
+PIECE_RESOLUTION = 1.5  # high enough that a piece seldom spans two populations
+VOTES = 3
 MOST_CLUSTERS = 500
 STRONGEST_LINKS = 30  # of each cell, which Leiden takes from the paper's complete graph
 
 
 def partition(
-    graph: Matrix, geometry: Geometry, options: ClusterOptions, preset: str, seed: int
+    graph: Matrix, points: np.ndarray, options: ClusterOptions, preset: str, seed: int
 ) -> np.ndarray:
-    """Labels 0, 1, … by falling size."""
+    """Labels 0, 1, … by falling size. `points` are the cells, with a total variance of 1."""
     method, wanted = options.method_under(preset), options.clusters
     if preset == "paper" and method != "leiden":
         return paper_clusters(
@@ -39,8 +40,8 @@ def partition(
     if options.resolution is not None:
         return by_size(communities(graph, options.resolution, seed))
     if method in ("leiden", "louvain"):
-        return by_size(_populations(graph, geometry, communities, wanted, seed))
-    wanted = wanted or int(_populations(graph, geometry, communities, None, seed).max()) + 1
+        return by_size(_tidied(_populations(graph, points, communities, wanted, seed), graph))
+    wanted = wanted or int(_populations(graph, points, communities, None, seed).max()) + 1
     return paper_clusters(graph, method, n_clusters=wanted, seed=seed)
 
 
@@ -52,7 +53,7 @@ def _strongest_links(graph: np.ndarray) -> sparse.csr_matrix:
 
 def _populations(
     graph: sparse.csr_matrix,
-    geometry: Geometry,
+    points: np.ndarray,
     communities: Communities,
     wanted: int | None,
     seed: int,
@@ -63,14 +64,25 @@ def _populations(
     while wanted and pieces.max() + 1 < wanted:
         resolution *= 2
         pieces = communities(graph, resolution, seed)
-    labels = merge_pieces(pieces, graph, geometry)
+    labels = merge_pieces(pieces, graph, points)
     # Modularity cannot part two populations that are both tiny beside the graph, so a cluster
     # that is a single piece is searched again on its own.
     for cells in members_of(labels):
         if len(cells) >= 2 * LEAST_CELLS and np.ptp(pieces[cells]) == 0 and labels.any():
-            within = _populations(graph[cells][:, cells], geometry[cells], communities, None, seed)
+            within = _populations(graph[cells][:, cells], points[cells], communities, None, seed)
             pieces[cells] = np.where(within > 0, pieces.max() + within, pieces[cells])
             labels[cells] = np.where(within > 0, labels.max() + within, labels[cells])
     if wanted is None:
         return labels
-    return merge_pieces(labels if labels.max() + 1 >= wanted else pieces, graph, geometry, wanted)
+    return merge_pieces(labels if labels.max() + 1 >= wanted else pieces, graph, points, wanted)
+
+
+def _tidied(labels: np.ndarray, graph: sparse.csr_matrix) -> np.ndarray:
+    """Move each cell to the cluster that it is most linked to: its piece had only a part of it."""
+    for _ in range(VOTES):
+        votes = graph @ membership(labels) + np.finfo(np.float32).tiny * membership(labels)
+        chosen = np.asarray(votes.argmax(axis=1)).ravel()
+        if len(np.unique(chosen)) <= labels.max():
+            break
+        labels = chosen
+    return labels

@@ -140,7 +140,7 @@ def _two_groups(usage: Usage, start: np.ndarray, known: np.ndarray, seed: int) -
         return None
     surer = precisions >= np.median(precisions[known])
     valleys = (valley_along(positions[x & ~second], positions[x & second]) for x in (known, surer))
-    return second if any(valley.reaches() for valley in valleys) else None
+    return second if any(valley.is_real for valley in valleys) else None
 
 
 def _positions(

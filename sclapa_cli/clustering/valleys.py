@@ -21,8 +21,9 @@ class Valley:
     depth: float  # the natural log of expected over observed cells
     z: float  # the signed root of the likelihood ratio against log-concavity
 
-    def reaches(self, depth: float = LEAST_DEPTH) -> bool:
-        return self.z >= LEAST_Z and self.depth >= depth
+    @property
+    def is_real(self) -> bool:
+        return self.z >= LEAST_Z and self.depth >= LEAST_DEPTH
 
 
 def valley_between(first: np.ndarray, second: np.ndarray) -> Valley:

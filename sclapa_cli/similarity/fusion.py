@@ -16,7 +16,7 @@ from sclapa_cli.formats.fused import Fused
 from sclapa_cli.similarity import exact_snf, paper_recipe
 from sclapa_cli.similarity.batches import harmonise
 from sclapa_cli.similarity.embedding import Embedding, embed
-from sclapa_cli.similarity.geometry import Geometry, directions, layer_weights
+from sclapa_cli.similarity.geometry import directions, layer_weights, side_by_side
 from sclapa_cli.similarity.metrics import distances as metrics
 from sclapa_cli.similarity.neighbours import nearest_neighbours
 from sclapa_cli.similarity.options import FusionOptions, Metric
@@ -67,7 +67,7 @@ def fuse_layers(
     else:
         graph, first_graph = _sparse_graphs(prepared, list(weights.values()), options, seed)
     components = {layer.name: layer.components for layer in prepared}
-    joint = Geometry.of(components, weights).directions
+    joint = side_by_side(components, weights, directions)
     sites = next((utr_counts(x) for x in layers.values() if has_usage(x)), None)
     fused = Fused(cells, graph, first_graph, components, weights, joint, preset, sites)
     return fused, [_account(layer, weights[layer.name], preset) for layer in prepared]

@@ -1,7 +1,6 @@
 """The layers' weights, and the space in which they stand side by side."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -19,33 +18,19 @@ def layer_weights(reliabilities: Sequence[float]) -> np.ndarray:
 def directions(components: np.ndarray) -> np.ndarray:
     """Rows of unit length, between which Euclidean distance ranks cells as the cosine does."""
     if components.shape[1] < 3:  # too few directions to tell cells apart
-        return _unit_variance(components)
+        return positions(components)
     return components / np.maximum(np.linalg.norm(components, axis=1, keepdims=True), TINY)
 
 
-def _unit_variance(components: np.ndarray) -> np.ndarray:
+def positions(components: np.ndarray) -> np.ndarray:
+    """Components with a total variance of 1. Unlike `directions`, they keep densities intact."""
     return components / np.maximum(np.sqrt(components.var(axis=0).sum()), TINY)
 
 
-@dataclass(frozen=True)
-class Geometry:
-    """Cells in the joint space of weighted layers, each of total variance 1.
-
-    `directions` say how alike two cells are. `positions` keep densities as they are, which
-    scaling to unit length does not.
-    """
-
-    positions: np.ndarray
-    directions: np.ndarray
-
-    @classmethod
-    def of(cls, components: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> "Geometry":
-        return cls(
-            *(
-                np.hstack([np.float32(w**0.5) * view(components[x]) for x, w in weights.items()])
-                for view in (_unit_variance, directions)
-            )
-        )
-
-    def __getitem__(self, cells: np.ndarray) -> "Geometry":
-        return Geometry(self.positions[cells], self.directions[cells])
+def side_by_side(
+    components: Mapping[str, np.ndarray],
+    weights: Mapping[str, float],
+    view: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """One `view` of each weighted layer, so that squared distances add up by weight."""
+    return np.hstack([np.float32(w**0.5) * view(components[name]) for name, w in weights.items()])

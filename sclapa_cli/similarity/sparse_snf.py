@@ -1,11 +1,12 @@
 """Similarity network fusion with weighted layers, on a fixed number of entries for each cell.
 
 Each layer has a `local` matrix S of its nearest neighbours' affinities, with rows that sum to 1.
-The `fused` similarity P starts as Σ w·S over the layers, and each round becomes Σ w·S·P·Sᵀ.
-After each product a row keeps only its largest entries, so time and memory are linear in cells.
+The `shared` similarity P is Σ w·S over the layers, and the fused one is Σ w·S′·P·S′ᵀ, where S′ is
+S with the cell itself as half of each row. After each product a row keeps only its largest
+entries, so time and memory are linear in cells. Further rounds only blur small populations.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +15,7 @@ from sclapa_cli.parallel import chunks, kernel, thread_map
 from sclapa_cli.similarity.square import Nearest, neighbour_matrix
 
 SIGMA = 0.5  # the kernel's width, in local mean distances, as in SNF
-ROUNDS = 1
 KEPT_PER_NEIGHBOUR = 1.5
-SELF = 0.5
 BLOCKS = 16  # each needs working arrays as long as the number of cells
 
 
@@ -26,15 +25,12 @@ def fuse_sparsely(layers: Sequence[Nearest], weights: Sequence[float]) -> sparse
     n_cells = local[0].shape[0]
     kept = min(n_cells, round(KEPT_PER_NEIGHBOUR * max(found.shape[1] for found, _ in layers)))
     identity = sparse.identity(n_cells, np.float32, "csr")
-    fused = sum(np.float32(weight) * own for weight, own in zip(weights, local, strict=True))
-    local = [np.float32(SELF) * identity + np.float32(1 - SELF) * own for own in local]
-    for _ in range(ROUNDS):
-        fused = _rows_to_one(fused + fused.T)
-        fused = sum(
-            np.float32(weight) * _largest_of(_largest_of(own, fused, kept), own.T.tocsr(), kept)
-            for weight, own in zip(weights, local, strict=True)
-        )
-        fused = _rows_to_one(_largest_of(identity, fused - sparse.diags(fused.diagonal()), kept))
+    shared = _weighted_sum(local, weights)
+    shared = _rows_to_one(shared + shared.T)
+    lazy = ((identity + own) * np.float32(0.5) for own in local)
+    diffused = (_largest_of(_largest_of(own, shared, kept), own.T.tocsr(), kept) for own in lazy)
+    fused = _weighted_sum(diffused, weights)
+    fused = _rows_to_one(_largest_of(identity, fused - sparse.diags(fused.diagonal()), kept))
     graph = (fused + fused.T).tocsr()
     graph.data /= graph.data.max()
     graph.sort_indices()
@@ -52,6 +48,12 @@ def _affinities(found: np.ndarray, distances: np.ndarray) -> sparse.csr_matrix:
     density = np.exp(-0.5 * np.square(distances / widths)) / widths
     density /= density.sum(axis=1, keepdims=True)
     return neighbour_matrix(found, density.astype(np.float32))
+
+
+def _weighted_sum(
+    matrices: Iterable[sparse.csr_matrix], weights: Sequence[float]
+) -> sparse.csr_matrix:
+    return sum(matrix * np.float32(w) for matrix, w in zip(matrices, weights, strict=True))
 
 
 def _rows_to_one(matrix: sparse.csr_matrix) -> sparse.csr_matrix:

@@ -22,7 +22,7 @@ from sclapa_cli.formats.fused import Fused, read_fused
 from sclapa_cli.formats.output import provenance, refuse_to_overwrite, sidecar, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import Runtime
-from sclapa_cli.similarity.geometry import Geometry
+from sclapa_cli.similarity.geometry import positions, side_by_side
 from sclapa_cli.similarity.usage import gene_numbers
 
 log = logging.getLogger(__name__)
@@ -68,14 +68,14 @@ def _partitions(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Labels of the fused graph, and of the first layer alone where that has a graph."""
     with progress.task("Clustering the fused graph"):
-        geometry = Geometry.of(fused.components, fused.weights)
-        labels = partition(fused.graph, geometry, options, fused.preset, seed)
+        points = side_by_side(fused.components, fused.weights, positions)
+        labels = partition(fused.graph, points, options, fused.preset, seed)
     if fused.first_graph is None:
         return labels, None
     first = next(iter(fused.weights))
     with progress.task(f"Clustering {first} alone"):
-        geometry = Geometry.of(fused.components, {first: 1.0})
-        return labels, partition(fused.first_graph, geometry, options, fused.preset, seed)
+        points = positions(fused.components[first])
+        return labels, partition(fused.first_graph, points, options, fused.preset, seed)
 
 
 def _obstacle_to_usage_splits(fused: Fused, options: ClusterOptions) -> str | None:
