@@ -14,6 +14,7 @@ from sclapa_cli.parallel import chunks
 MIN_CELLS = 3  # on each side of a comparison, and for a sample to count as a replicate
 MAX_CLUSTERS = 1000  # the tables grow as clusters × features
 REST = "rest"
+CONTROLS = {"control", "ctrl", "healthy", "mock", "normal", "sham", "untreated", "vehicle", "wt"}
 _CELLS_AT_ONCE = 5000  # summing makes a double-precision copy
 
 
@@ -121,8 +122,9 @@ def plan_partitions(cells: pd.DataFrame, groups: tuple[str, ...], unit: str) -> 
 
 
 def conditions_of(cells: pd.DataFrame) -> list[str]:
-    """The conditions, in the order in which they first appear."""
-    return list(cells["condition"].dropna().unique()) if "condition" in cells else []
+    """The conditions, with the reference first: one named like a control, or else the earliest."""
+    names = cells["condition"].dropna().unique() if "condition" in cells else []
+    return sorted(names, key=lambda name: name.casefold() not in CONTROLS)
 
 
 def _condition_partitions(

@@ -13,7 +13,7 @@ from anndata.io import read_elem
 from scipy import sparse
 
 from sclapa_cli.errors import DataError
-from sclapa_cli.formats.output import atomic
+from sclapa_cli.formats.hdf5 import hdf5_target
 
 FORMAT_VERSION = 1
 BUNDLE = "results.h5mu"
@@ -40,7 +40,7 @@ def write_bundle(
 ) -> None:
     import mudata
 
-    with mudata.set_options(pull_on_update=False), atomic(path) as temporary:
+    with mudata.set_options(pull_on_update=False), hdf5_target(path) as target:
         bundle = mudata.MuData(dict(zip(LAYERS, layers, strict=True)))
         bundle.obs = cells.astype("category").assign(
             cluster=pd.Categorical(cells["cluster"], list(colours))
@@ -57,7 +57,7 @@ def write_bundle(
             "provenance": json.dumps(record),
             "fused_digest": embedding.fused_digest,
         }
-        bundle.write(temporary)
+        mudata.write_h5mu(target, bundle)
 
 
 def read_bundled_layers(path: Path) -> list[AnnData]:

@@ -92,11 +92,12 @@ Columns = dict[str, tuple[str, Callable[[Any], Any]]]
 
 @dataclass
 class Section:
-    """Its findings and cautions go to the summary at the top of the page."""
+    """Its findings, then its checks of quality and its cautions, go to the top of the page."""
 
     title: str
     blocks: list[Block] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
+    checks: list[str] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
     headlines: dict[str, str] = field(default_factory=dict)
 

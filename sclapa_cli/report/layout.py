@@ -14,6 +14,7 @@ from sclapa_cli.similarity.neighbours import nearest_neighbours
 NEIGHBOURS = 15
 REPULSIONS = 5  # random cells pushed away for each edge pulled
 LARGEST_STEP = 4.0
+GRAVITY = 0.01  # a weak pull to the middle, or unconnected islands drift apart and look tiny
 START_WIDTH = 10.0
 SMOOTHING_ROUNDS = 100
 EPOCHS = (100, 300)  # for the largest and the smallest graphs
@@ -98,7 +99,7 @@ def _start(graph: sparse.csr_matrix, random: np.random.Generator) -> np.ndarray:
     # Ranks spread the cells evenly, where a few outliers would squeeze the rest into a corner.
     ranks = leading.argsort(axis=0, kind="stable").argsort(axis=0, kind="stable")
     spread = ranks / len(ranks) + leading / np.ptp(leading, axis=0).clip(min=1e-30)
-    return np.ascontiguousarray(spread * START_WIDTH / 2, dtype=np.float32)
+    return np.ascontiguousarray((spread - 0.5) * START_WIDTH / 2, dtype=np.float32)
 
 
 @kernel(fastmath=True)
@@ -114,6 +115,9 @@ def _descend(
     """Stochastic gradient descent. An edge of weight w is pulled once in 1 / w epochs."""
     for epoch in range(epochs):
         rate = 1 - epoch / epochs
+        for cell in range(len(positions)):
+            positions[cell, 0] *= 1 - GRAVITY * rate
+            positions[cell, 1] *= 1 - GRAVITY * rate
         for edge in range(len(heads)):
             due[edge] += weights[edge]
             if due[edge] < 1:

@@ -53,12 +53,17 @@ def render(results: Results, sections: list[Section]) -> str:
         version=__version__,
         subject=_subject(results),
         sections=sections,
-        cautions=[caution for section in sections for caution in section.cautions],
+        findings=[*_gathered(sections, "findings"), *_gathered(sections, "checks")],
+        cautions=_gathered(sections, "cautions"),
     )
+
+
+def _gathered(sections: list[Section], kind: str) -> list[str]:
+    return [sentence for section in sections for sentence in getattr(section, kind)]
 
 
 def _subject(results: Results) -> str:
     samples = list(reads.reads_summary(results).get("samples", ()))
     if results.cells is not None and "sample" in results.cells:
         samples = list(results.cells["sample"].dropna().unique())
-    return f"Sample{'s' * (len(samples) > 1)} {listed(samples)}" if samples else ""
+    return f"Sample{'s' * (len(samples) > 1)}: {listed(samples)}" if samples else ""

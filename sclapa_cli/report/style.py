@@ -63,12 +63,21 @@ def house_style() -> Iterator[None]:
 
 def cluster_colours(names: Iterable[str]) -> dict[str, str]:
     """A colour for each name, in natural order."""
+    return _colours(names, PALETTE)
+
+
+def sample_colours(names: Iterable[str]) -> dict[str, str]:
+    """The same from the palette's second half, so that no sample is taken for a cluster."""
+    return _colours(names, PALETTE[10:] + PALETTE[:10])
+
+
+def _colours(names: Iterable[str], palette: tuple[str, ...]) -> dict[str, str]:
     ordered = natural_order(set(names))
     more = (
         to_hex(colorsys.hls_to_rgb(i * GOLDEN_ANGLE % 1, 0.4 + 0.12 * (i % 3), 0.55))
         for i in range(len(ordered))
     )
-    return dict(zip(ordered, [*PALETTE, *more], strict=False))
+    return dict(zip(ordered, [*palette, *more], strict=False))
 
 
 def shortened(name: str) -> str:

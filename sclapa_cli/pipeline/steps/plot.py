@@ -14,7 +14,13 @@ from sclapa_cli.report.figures.cells import Panel, level_umap, umaps
 from sclapa_cli.report.figures.gene import gene_figure
 from sclapa_cli.report.gene_view import Genes
 from sclapa_cli.report.maps import cell_map, layer_title
-from sclapa_cli.report.style import cluster_colours, figure_format, house_style, save_figure
+from sclapa_cli.report.style import (
+    cluster_colours,
+    figure_format,
+    house_style,
+    sample_colours,
+    save_figure,
+)
 
 UMAP_INCHES = 5.0
 MOST_ROWS = 200  # of a gene's figure, which is then over a metre high
@@ -83,4 +89,5 @@ def _column(cells: pd.DataFrame, name: str) -> pd.Series:
 def _colours(results: FolderResults, groups: pd.Series) -> dict[str, str]:
     """By all the labelled cells, as in the report, even if a figure shows only some."""
     everyone = groups if results.cells is None else results.cells[groups.name]
-    return cluster_colours(everyone.dropna())
+    colours = sample_colours if groups.name in ("sample", "condition") else cluster_colours
+    return colours(everyone.dropna())

@@ -107,7 +107,7 @@ def _draw_coverage(axes: Axes, view: GeneView, shades: list[str]) -> None:
     end = start - gap
     axes.vlines(places, -0.5, len(shades) - 0.5, INK, ":", linewidth=0.8)
     axes.set_xlim(0, end)
-    apart = np.diff(places, append=np.inf) > 0.22 * end  # room for a coordinate's digits
+    apart = np.diff(places, append=np.inf) > 0.17 * end  # room for a coordinate's digits
     labels = [
         f"{abs(x):,.0f}" if free else "" for x, free in zip(view.sites["along"], apart, strict=True)
     ]

@@ -11,8 +11,8 @@ from sclapa_cli.report.figures.canvas import PAGE_WIDTH, add_axes, text_width
 from sclapa_cli.report.figures.cells import HEAT
 from sclapa_cli.report.style import FAINT, MUTED, shortened
 
-STEP = 0.23  # inches between dots
-LARGEST_DOT = 130  # square points
+STEP = 0.27  # inches between dots
+LARGEST_DOT = 170  # square points
 KEY_WIDTH = 1.3
 MOST_GENES = 36
 

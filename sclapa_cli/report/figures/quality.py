@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullLocator, PercentFormatter
 
 from sclapa_cli.report.figures.canvas import PAGE_WIDTH, add_axes, add_key, half_width_plot
-from sclapa_cli.report.style import FAINT, MUTED, cluster_colours
+from sclapa_cli.report.style import FAINT, MUTED, sample_colours
 
 BASES = {"A": "#2f9e44", "C": "#2b6cb0", "G": "#e8a013", "T": "#d64545"}  # as in genome browsers
 MOST_IN_KEY = 8
@@ -17,7 +17,7 @@ MOST_IN_KEY = 8
 
 def cell_curves(samples: Mapping[str, Any]) -> Figure:
     figure, axes = half_width_plot("Barcodes, from the largest", "Molecules in the barcode")
-    colours = cluster_colours(samples)
+    colours = sample_colours(samples)
     for name, sample in samples.items():
         ranks, molecules = (np.array(sample["curve"][key]) for key in ("rank", "umis"))
         axes.plot(ranks, molecules, color=colours[name], linewidth=1.5)
@@ -34,7 +34,7 @@ def cell_curves(samples: Mapping[str, Any]) -> Figure:
 
 def read_distances(samples: Mapping[str, Any]) -> Figure:
     figure, axes = half_width_plot("From the read's start to its site (nt)", "Relative frequency")
-    colours = cluster_colours(samples)
+    colours = sample_colours(samples)
     for name, learnt in samples.items():
         density = np.array(learnt["density"])
         axes.plot(learnt["offsets"], density / density.max(), color=colours[name], linewidth=1.5)

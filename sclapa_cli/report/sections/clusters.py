@@ -26,7 +26,7 @@ from sclapa_cli.report.figures.canvas import HALF_WIDTH, PAGE_WIDTH
 from sclapa_cli.report.figures.cells import Panel, similarity_heatmap, umaps
 from sclapa_cli.report.maps import FUSED, cell_map, layer_title
 from sclapa_cli.report.results import Results
-from sclapa_cli.report.style import cluster_colours
+from sclapa_cli.report.style import cluster_colours, sample_colours
 
 MOST_LAYERS = 3
 ONE_SAMPLE = 0.95  # of a cluster's cells, after allowing for the samples' sizes
@@ -113,10 +113,10 @@ def _heatmap(results: Results, fused_map: pd.DataFrame, colours: dict[str, str])
 def _sample_maps(cells: pd.DataFrame) -> list[Block]:
     blocks: list[Block] = []
     for column in cells.columns.intersection(["sample", "condition"]):
-        colours = cluster_colours(cells[column].dropna())
+        colours = sample_colours(cells[column].dropna())
         if len(colours) > 1:
             figure = umaps([_panel("Fused", cells, column)], colours, 3.9, named=False)
-            caption = f"Cells that part by {column} differ in biology or in batch."
+            caption = f"Cells that separate by {column} differ in biology or in batch."
             blocks.append(picture(figure, f"The UMAP by {column}.", caption))
     return blocks
 
@@ -152,7 +152,7 @@ def _add_samples(page: Section, cells: pd.DataFrame, colours: dict[str, str]) ->
 
 def _add_scores(page: Section, scores: dict[str, Any], colours: dict[str, str]) -> None:
     rows = [
-        (name, f"{scores[key]:,.2f}", meaning)
+        (name, f"{scores[key]:,.3f}", meaning)
         for key, (name, meaning) in SCORES.items()
         if scores.get(key) is not None
     ]
@@ -160,9 +160,9 @@ def _add_scores(page: Section, scores: dict[str, Any], colours: dict[str, str]) 
     if scores.get("ari") is None:
         page.blocks += [Folded("Indices of cluster separation", [table])] if rows else []
         return
-    page.findings.append(
+    page.checks.append(
         f"Against the known labels, the clusters have an adjusted Rand index of "
-        f"{scores['ari']:.2f}, where 1 is full agreement and 0 is chance."
+        f"{scores['ari']:.3f}, where 1 is full agreement and 0 is chance."
     )
     page.blocks.append(table)
     if scores.get("contingency"):

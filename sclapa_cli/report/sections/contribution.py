@@ -22,6 +22,7 @@ from sclapa_cli.report.results import Results
 from sclapa_cli.report.style import ACCENT, cluster_colours
 
 MOST_GENES = 8
+MOST_FINDINGS = 3
 
 
 def section(results: Results) -> Section | None:
@@ -36,6 +37,7 @@ def section(results: Results) -> Section | None:
         page.blocks.append(
             Text(f"Clusters were not searched for subgroups by site usage: {reason}.")
         )
+    page.findings += [_split_finding(split) for split in usage.get("splits", ())[:MOST_FINDINGS]]
     beside: list[Block] = [_weights(summary["layer_weights"])]
     if "gene_cluster" in cells:
         beside.insert(
@@ -53,6 +55,14 @@ def section(results: Results) -> Section | None:
     return page
 
 
+def _split_finding(split: dict[str, Any]) -> str:
+    genes = listed([gene["gene_name"] for gene in split["genes"]], 3)
+    return (
+        f"Clusters {listed(split['clusters'])} look alike in gene expression, but end the same "
+        f"genes at different poly(A) sites{f': {genes}' if genes else ''}."
+    )
+
+
 def _weights(weights: dict[str, float]) -> Table:
     rows = [(layer_title(name), percent(x), Bar(x, ACCENT)) for name, x in weights.items()]
     return Table("Weight of each layer", "in the fused graph.", ["Layer", "Weight", ""], rows)
@@ -68,7 +78,7 @@ def _split(split: dict[str, Any], colours: dict[str, str]) -> Table:
         rows.append(row)
     sizes = listed([whole(size) for size in split["cells"]])
     return Table(
-        f"Genes that part {listed(names)}.",
+        f"Genes that separate {listed(names)}.",
         f"These groups of {sizes} cells were one cluster by expression, but use different sites "
         f"(adjusted p {p_text(split['adjusted_p'])}). Each row gives one site's share of its gene.",
         ["Gene", "Site", *(heading for name in names for heading in (f"In {name}", ""))],

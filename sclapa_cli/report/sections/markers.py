@@ -148,7 +148,7 @@ def marker_tables(
         ]
         title = f"{counted(len(own_genes), f'{kind} gene')}, {counted(len(own_sites), 'site')}"
         if len(own_genes):
-            title += f": {', '.join(own_genes['gene_name'][:GENES_PER_CLUSTER])}"
+            title = f"{', '.join(own_genes['gene_name'][:GENES_PER_CLUSTER])} ({title})"
         inside = [table for table in tables if table.rows]
         shown = SideBySide(inside) if inside else Text("Nothing passes the thresholds.")
         blocks.append(Folded(title, [shown], swatch(name, colours)))

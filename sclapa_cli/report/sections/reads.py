@@ -18,11 +18,11 @@ from sclapa_cli.report.blocks import (
 )
 from sclapa_cli.report.figures import quality
 from sclapa_cli.report.results import Results
-from sclapa_cli.report.style import ACCENT, cluster_colours
+from sclapa_cli.report.style import ACCENT, sample_colours
 
 LOST = "#9aa5b1"
 FATES = {
-    "in_cells": "Used: mapped to one place, in a cell",
+    "in_cells": "Used",
     "outside_cells": "In a barcode that is not a cell",
     "multimapped": "Mapped to several places",
     "unmapped": "Not mapped",
@@ -47,7 +47,7 @@ def section(results: Results) -> Section | None:
     reads, samples = summary["reads"], summary.get("samples", {})
     used = reads["in_cells"] / reads["total"]
     page = Section("Reads", headlines={"Reads": whole(reads["total"])})
-    page.findings.append(
+    page.checks.append(
         f"Of {whole(reads['total'])} reads, {percent(used)} were used: they map to one place "
         f"and belong to one of {counted(summary['cells'], 'cell')}."
     )
@@ -76,7 +76,7 @@ def _fates(reads: dict[str, int]) -> Table:
         for fate, count in Counter(reads).most_common()
         if count and fate != "total"
     ]
-    caption = "Each record of the BAM is counted once."
+    caption = "A read is used if it maps to one place and has a cell's barcode and a UMI."
     return Table("Where the reads went.", caption, ["", "Reads", "Share", ""], rows)
 
 
@@ -95,7 +95,7 @@ def _curve(samples: dict[str, Any]) -> Block:
 
 
 def _samples(samples: dict[str, Any]) -> Table:
-    colours = cluster_colours(samples)
+    colours = sample_colours(samples)
     rows = [
         (
             Swatch(name, colours[name]),

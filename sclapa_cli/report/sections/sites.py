@@ -52,7 +52,7 @@ def section(results: Results) -> Section | None:
     if not called and (sites["gene_id"] == "").all():
         return None  # the second layer may not be poly(A) sites at all
     page = Section("Poly(A) sites", headlines={"Poly(A) sites": whole(len(sites))})
-    page.findings.append(_finding(sites, results))
+    page.checks.append(_finding(sites, results))
     page.blocks += [Text(sentence) for sentence in _molecules(results.summaries.get("count"))]
     page.blocks.append(SideBySide([*_annotation(sites, results), *_evidence(called)]))
     if called.get("composition"):
@@ -141,7 +141,7 @@ def _evidence(called: dict[str, Any]) -> list[Block]:
         counts = _commonest(signals, 3) | {"None found": without}
         blocks.append(_shares("Poly(A) signals.", caption, "Sites", counts))
     if any(called.get("rejected", {}).values()):
-        reasons = {name.replace("_", " ").capitalize(): n for name, n in called["rejected"].items()}
+        reasons = {_sentence(name): n for name, n in called["rejected"].items()}
         caption = "They are listed in rejected.tsv."
         blocks.append(_shares("Candidates left out.", caption, "Sites", _commonest(reasons)))
     if called.get("distance"):
@@ -150,11 +150,15 @@ def _evidence(called: dict[str, Any]) -> list[Block]:
             {DISTANCE_SOURCES.get(x["source"], x["source"]) for x in distances.values()}
         )
         caption = (
-            "Reads lie upstream of their site, and this curve is what places a site and parts "
+            "Reads lie upstream of their site, and this curve is what places a site and separates "
             f"close ones. It is {', or '.join(sources)}."
         )
         blocks.append(picture(quality.read_distances(distances), "Read-to-site distance.", caption))
     return blocks
+
+
+def _sentence(reason: str) -> str:
+    return reason.replace("_", " ").capitalize().replace("umis", "UMIs")
 
 
 def _composition(composition: dict[str, Any]) -> Block:
@@ -167,7 +171,7 @@ def _composition(composition: dict[str, Any]) -> Block:
         panels["Left out as internal priming"] = composition["priming"]
         caption += " A run of A in the genome lets oligo-dT prime where there is no tail."
     figure = quality.base_composition(composition["offsets"], panels)
-    return picture(figure, "Bases round the sites.", caption)
+    return picture(figure, "Bases around the sites.", caption)
 
 
 def _cautions(called: dict[str, Any]) -> list[str]:

@@ -31,7 +31,7 @@ from sclapa_cli.report.sections.markers import (
     marker_tables,
     unit_sentence,
 )
-from sclapa_cli.report.style import cluster_colours
+from sclapa_cli.report.style import cluster_colours, sample_colours
 
 MOST_ROWS = 12
 GENES_DRAWN = 4
@@ -206,7 +206,7 @@ def _gene_picture(genes: Genes, row: pd.Series, change: str, explained: bool = T
     clusters = genes.cells["cluster"]
     if "condition" in row and "condition" in genes.cells:
         groups = genes.cells["condition"].where(clusters == row["cluster"])
-        colours = cluster_colours(genes.cells["condition"].dropna())
+        colours = sample_colours(genes.cells["condition"].dropna())
     else:
         shown = [row["cluster"], row["reference"], *clusters.value_counts().index[:CLUSTERS_DRAWN]]
         groups, colours = clusters.where(clusters.isin(shown)), cluster_colours(clusters)
