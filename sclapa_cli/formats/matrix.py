@@ -16,7 +16,7 @@ from scipy import sparse
 
 from sclapa_cli.errors import DataError, blame
 from sclapa_cli.formats.cells import match_cells
-from sclapa_cli.formats.output import atomic
+from sclapa_cli.formats.hdf5 import hdf5_target
 from sclapa_cli.formats.tenx import read_10x_folder, read_10x_h5
 from sclapa_cli.formats.text_matrix import read_text_matrix
 from sclapa_cli.options import MatrixOptions
@@ -161,8 +161,10 @@ def write_h5ad(matrix: AnnData, path: Path, kind: str, record: dict[str, Any]) -
         "version": record["version"],
         "provenance": json.dumps(record),
     }
-    with atomic(path) as temporary:
-        matrix.write_h5ad(temporary)
+    matrix.strings_to_categoricals()
+    with hdf5_target(path) as target, h5py.File(target, "w") as file:
+        anndata.io.write_elem(file, "/", matrix)
+        file.pop("raw", None)  # an empty element, which older readers refuse
 
 
 def kind_of(matrix: AnnData) -> str | None:

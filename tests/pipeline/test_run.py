@@ -122,8 +122,8 @@ def test_adding_a_sample_reads_only_that_sample(sclapa, experiment, tmp_path):
         rows = (f"{name}\t{name}/reads.bam\t{name}/barcodes.tsv\tc{name}" for name in names)
         sheet.write_text("\n".join(["sample\tbam\tbarcodes\tcondition", *rows]))
         sclapa("run", "--samples", sheet, "--no-report", "-o", out)
-        stored = (out / "call-pa" / "molecules").rglob("*")
-        return {path: path.stat().st_mtime_ns for path in stored if path.parent.name == "s1"}
+        stored = (out / "call-pa" / "molecules").rglob("part-*")
+        return {path: path.stat().st_mtime_ns for path in stored if path.parent.stem == "s1"}
 
     assert (before := run("s1", "s2")) and run("s1", "s2", "s3") == before
     cells = anndata.read_h5ad(out / "count" / "pa.h5ad").obs
@@ -159,15 +159,15 @@ def _hear_ctrl_c():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-@pytest.mark.parametrize("step", ["call-pa", "count", "fuse"])
+@pytest.mark.parametrize("step", ["call-pa", "count", "fuse", "results.h5mu"])
 def test_a_full_disk_gives_one_line_and_no_partial_file(inputs, folder, step):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
 
-    shutil.rmtree(folder / step)
+    (folder / step).rename(folder.parent / "removed")
     with process(*inputs, "-q", "-o", folder, preexec_fn=limit) as running:
         stderr = running.stderr.read()
     assert running.returncode == 1, stderr
     assert stderr.count("\n") == 1 and "Free some space" in stderr and str(folder) in stderr
     assert not list(folder.rglob(".sclapa-tmp*"))
-    assert not list((folder / step).glob("*.h5ad"))
+    assert not [path for path in folder.rglob("*.h5*") if step in path.parts]
