@@ -29,6 +29,10 @@ class Reads:
     def lengths(self) -> np.ndarray:
         return self.ends[:, _BASES] - self.starts[:, _BASES]
 
+    @property
+    def typical_length(self) -> int:
+        return int(np.median(self.lengths))
+
     def name(self, read: int) -> str:
         line = self.text[self.starts[read, _NAME] + 1 : self.ends[read, _NAME]]
         return b"".join(line.split()[:1]).decode(errors="replace")
@@ -36,6 +40,14 @@ class Reads:
     def bases(self, positions: np.ndarray) -> np.ndarray:
         """Upper-case ASCII, reads × 0-based `positions`; N past a read's end."""
         return self._columns(_BASES, positions, "N") & ~np.uint8(ord("a") - ord("A"))
+
+    def padded(self) -> bytes:
+        """The records, with an N for each read that a trimmer has emptied, as STAR needs."""
+        places = self.starts[self.lengths == 0][:, [_BASES, _QUALITIES]].ravel()
+        if not len(places):
+            return self.text
+        filler = np.tile(np.frombuffer(b"N!", np.uint8), len(places) // 2)
+        return np.insert(np.frombuffer(self.text, np.uint8), places, filler).tobytes()
 
     def cut(self, positions: np.ndarray) -> bytes:
         """Nameless FASTQ records that hold only these positions of each read."""

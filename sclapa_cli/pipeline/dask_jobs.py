@@ -12,7 +12,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -85,8 +85,9 @@ def submit_jobs(options: Cluster) -> Iterator[Executor]:
             with dask_client.connect(cluster.scheduler_address, keys, patience) as executor:
                 yield executor
         finally:
-            with suppress(AssertionError):  # Dask asserts that every job was accepted.
-                cluster.close()
+            for job in list(cluster.workers.values()):  # Or a refused job fails an assertion.
+                job.status = distributed.Status.closing
+            cluster.close()
 
 
 def _start_scheduler(options: Cluster, keys: _Keys) -> dask_jobqueue.JobQueueCluster:
@@ -107,14 +108,14 @@ def _start_scheduler(options: Cluster, keys: _Keys) -> dask_jobqueue.JobQueueClu
             scheduler_cls=Scheduler,
             scheduler_options=place | {"dashboard": False},
             silence_logs=False,
-            **_job_settings(options, keys.folder),
+            **job_settings(options, keys.folder),
         )
     except (RuntimeError, ValueError) as error:
         remedy = "Check host and interface in the cluster: section"
         raise DataError(f"the Dask scheduler did not start ({error})", remedy) from error
 
 
-def _job_settings(options: Cluster, folder: Path) -> dict[str, Any]:
+def job_settings(options: Cluster, folder: Path) -> dict[str, Any]:
     note_end = f"mktemp {shlex.quote(str(folder / 'ended.XXXXXX'))} >/dev/null 2>&1"
     settings = {
         "job_name": "sclapa",

@@ -54,13 +54,9 @@ def first_reads(path: Path) -> Reads:
         return next(blocks)
 
 
-def _length(reads: Reads) -> int:
-    return int(np.median(reads.lengths))
-
-
 def _barcode_span(reads: Reads) -> int | None:
     """How many bases come before the oligo-dT or the end of a short read; None if neither shows."""
-    length = _length(reads)
+    length = reads.typical_length
     is_t = ((reads.bases(_INSPECTED) == ord("T")).mean(axis=0) > _MOSTLY)[:length]
     for start in range(len(is_t)):
         if is_t[start : start + _OLIGO_DT].all() and (
@@ -73,15 +69,15 @@ def _barcode_span(reads: Reads) -> int | None:
 def _check_roles(barcodes: Reads, cdna: Reads, lane: Lane) -> None:
     if _barcode_span(cdna) and not _barcode_span(barcodes):
         raise DataError(
-            f"it looks like cDNA ({_length(barcodes)} nt) and {lane[1].name} like barcodes "
-            f"({_length(cdna)} nt), so the two are swapped",
+            f"it looks like cDNA ({barcodes.typical_length} nt) and {lane[1].name} like barcodes "
+            f"({cdna.typical_length} nt), so the two are swapped",
             "Give R1 first, then R2",
             lane[0],
         )
-    if not _SHORTEST_CDNA <= _length(cdna) <= _LONGEST_CDNA:
+    if not _SHORTEST_CDNA <= cdna.typical_length <= _LONGEST_CDNA:
         raise DataError(
-            f"its reads are {_length(cdna)} nt long, and cDNA reads must be {_SHORTEST_CDNA} to "
-            f"{_LONGEST_CDNA}",
+            f"its reads are {cdna.typical_length} nt long, and cDNA reads must be "
+            f"{_SHORTEST_CDNA} to {_LONGEST_CDNA}",
             "Give a short-read run's R1 and R2, in that order and without index reads",
             lane[1],
         )
@@ -126,9 +122,9 @@ def _check_fit(reads: Reads, geometry: Geometry, path: Path) -> None:
     _refuse_five_prime(reads, path)
     span = _barcode_span(reads)
     hint = "".join(f"; it fits --chemistry {name}" for name in _fitting(span))
-    if _length(reads) < geometry.span:
+    if reads.typical_length < geometry.span:
         raise DataError(
-            f"its reads are {_length(reads)} nt long, but the barcode and UMI take "
+            f"its reads are {reads.typical_length} nt long, but the barcode and UMI take "
             f"{geometry.span}{hint}",
             "Check the chemistry, and give R1 untrimmed",
             path,

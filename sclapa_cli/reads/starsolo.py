@@ -13,11 +13,18 @@ from sclapa_cli.reads.align_options import Geometry
 from sclapa_cli.reads.fastq_checks import Lane
 from sclapa_cli.reads.star_process import run_star
 
-MAPPING = {
+# Tails stay in the reads as soft clips. STAR's trimmers would also clip genomic A, which moves
+# sites and makes internal priming look like a tail.
+KEEP_TAILS = {
+    # By default a read is dropped when over a third of it does not align.
     "outFilterScoreMinOverLread": 0,
     "outFilterMatchNminOverLread": 0,
-    "outFilterScoreMin": 30,
+    # By default a tail is spliced, over an invented junction, to any run of A downstream.
+    "alignSJoverhangMin": 30,
+    "scoreGapNoncan": -100,
+    "scoreGapATAC": -100,
 }
+_LEAST_SCORE = 30  # Cell Ranger's floor. Short reads need two thirds of their length.
 
 _OUTPUT = {
     "soloType": "CB_UMI_Simple",
@@ -39,16 +46,18 @@ _SORT_BYTES_A_READ = 100  # Lets one locus hold a quarter of all reads.
 _LEAST_SORT_BYTES = 2 * 10**9
 
 
-def solo_settings(geometry: Geometry) -> dict[str, object]:
+def solo_settings(geometry: Geometry, read_length: int) -> dict[str, object]:
     """The settings that decide the alignments. STAR sees read 1 as barcode, then UMI."""
     barcode, umi = len(geometry.barcode), len(geometry.umi)
     layout = {"soloCBlen": barcode, "soloUMIstart": barcode + 1, "soloUMIlen": umi}
-    return {**_OUTPUT, **layout, **MAPPING}
+    floor = {"outFilterScoreMin": min(_LEAST_SCORE, 2 * read_length // 3)}
+    return {**_OUTPUT, **layout, **KEEP_TAILS, **floor}
 
 
 def align_lanes(
     lanes: Sequence[Lane],
     geometry: Geometry,
+    settings: dict[str, object],
     whitelist: np.ndarray,
     index: Path,
     folder: Path,
@@ -60,7 +69,7 @@ def align_lanes(
     # STAR splits paths at commas and spaces, so it is given none of the user's.
     (folder / "reference").symlink_to(index.absolute())
     write_whitelist(whitelist, folder / "whitelist.txt")
-    settings = solo_settings(geometry) | {
+    settings = settings | {
         "genomeDir": "reference",
         "soloCBwhitelist": "whitelist.txt",
         "runThreadN": threads,
@@ -73,7 +82,7 @@ def align_lanes(
         def cdna() -> Iterator[bytes]:
             for _, path in lanes:
                 for block in read_fastq(path):
-                    yield block.text
+                    yield block.padded()
                     advance(len(block))
 
         barcodes = (block.cut(positions) for path, _ in lanes for block in read_fastq(path))

@@ -71,16 +71,24 @@ def align(
 ) -> dict[str, Any]:
     layout = check_alignment(fastqs, options, genome=genome, gtf=gtf)
     geometry = parse_geometry(layout)
+    settings = solo_settings(geometry, first_reads(fastqs[0][1]).typical_length)
+    command = " ".join(["STAR", *arguments(settings)])
     names = [BAM, f"{BAM}.bai", f"{BAM}.csi", "summary.json", _SCRATCH]
     with output_folder(output, "align", names + ([] if options.index else [_INDEX])):
         reads, whitelist = _scan(fastqs, geometry, options.whitelist)
         index = _index(options.index, output, genome, gtf, runtime.threads)
         with _scratch(output / _SCRATCH) as folder:
             bam, counts = align_lanes(
-                fastqs, geometry, whitelist, index, folder, reads=reads, threads=runtime.threads
+                fastqs,
+                geometry,
+                settings,
+                whitelist,
+                index,
+                folder,
+                reads=reads,
+                threads=runtime.threads,
             )
             _check_counts(counts, reads, fastqs[0][1])
-            command = " ".join(["STAR", *arguments(solo_settings(geometry))])
             csi = max(star.index_contigs(index).values()) >= _BAI_LIMIT
             _publish(bam, output / BAM, command, csi, runtime.threads)
         summary = provenance("align", options, geometry=layout) | {

@@ -1,0 +1,143 @@
+"""`sclapa align` with the real STAR."""
+
+import gzip
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import pysam
+import pytest
+
+from tests.align.fastqs import bases, write_lane
+from tests.annotation.models import Model, as_gff3
+
+pytestmark = pytest.mark.skipif(not shutil.which("STAR"), reason="STAR is not installed")
+
+SITE = 3000  # The gene's last base.
+CELL = "ACGTTGCAGGATCCAT"
+TAILS = (8, 20, 35, 50)
+
+
+@pytest.fixture(scope="module")
+def sample(sclapa, tmp_path_factory):
+    """One gene, with a run of A downstream that tempts STAR to splice the tails to it."""
+    folder = tmp_path_factory.mktemp("align") / "a folder, with $odd 'names'"
+    folder.mkdir()
+    rng = np.random.default_rng(0)
+    genome = (
+        bases(rng, SITE - 2) + "GC" + "GTCC" + bases(rng, 900) + "CAG" + "A" * 25 + bases(rng, 4000)
+    )
+    (folder / "genome.fa.gz").write_bytes(gzip.compress(f">1\n{genome}\n".encode()))
+    (folder / "genes.gff3").write_text(
+        as_gff3([Model("g", "t", "+", ((1001, 1500), (2501, SITE)))])
+    )
+    cdna = [genome[SITE - 90 + tail : SITE] + "A" * tail for tail in TAILS]
+    cdna += [genome[1490:1500] + genome[2500:2580], genome[6000:6090], bases(rng, 90), ""]
+    cdna += [genome[start : start + 90] for start in range(2600, 2660)]
+    barcodes = [CELL + bases(rng, 12) for _ in cdna]
+    barcodes[-1] = "T" + barcodes[-1][1:]
+    lanes = [
+        *write_lane(folder, barcodes[:30], cdna[:30], "one"),
+        *write_lane(folder, barcodes[30:], cdna[30:], "two"),
+    ]
+    references = ["--genome", folder / "genome.fa.gz", "--gtf", folder / "genes.gff3"]
+    sclapa("align", *lanes, *references, "-o", folder / "out", "--threads", 1)
+    return SimpleNamespace(
+        folder=folder, lanes=lanes, cdna=cdna, references=references, index=folder / "out/index"
+    )
+
+
+def alignments(folder):
+    with pysam.AlignmentFile(str(folder / "aligned.bam")) as bam:
+        return list(bam.fetch())
+
+
+def test_tails_junctions_and_barcodes_reach_the_bam(sample):
+    reads = alignments(sample.folder / "out")
+    tailed = {read.cigarstring for read in reads if read.reference_end == SITE}
+    assert tailed == {f"{90 - tail}M{tail}S" for tail in TAILS}
+    assert reads[0].cigarstring == "10M1000N80M"
+    # The last read's barcode has an error, and the read at 6000 lies in no gene.
+    assert {read.get_tag("CB") for read in reads} == {CELL}
+    assert all(read.get_tag("UB") == read.get_tag("UR") for read in reads)
+    summary = json.loads((sample.folder / "out/summary.json").read_text())
+    assert summary["reads"] == {"total": 68, "unique": 66, "multimapped": 0, "unmapped": 2}
+    names = {path.name for path in (sample.folder / "out").glob("[!.]*")}
+    assert names == {"aligned.bam", "aligned.bam.bai", "index", "summary.json"}
+
+
+def test_threads_change_nothing(sclapa, sample, tmp_path):
+    sclapa("align", *sample.lanes, "--index", sample.index, "-o", tmp_path, "--threads", 2)
+    assert (tmp_path / "aligned.bam").read_bytes() == (
+        sample.folder / "out/aligned.bam"
+    ).read_bytes()
+
+
+def test_free_geometry_and_a_whitelist(sclapa, sample, tmp_path):
+    first = ["GATTAC" + "ACGT" + "NNN" + "TTGA" + "T" * 20] * 7 + [
+        "GATTAC" + "ACGT" + "NNN" + "TTGC",
+        "GAT",
+    ]
+    lane = write_lane(tmp_path, first, sample.cdna[-9:])
+    (tmp_path / "list.txt").write_text("ACGTTTGA\nCCCCCCCC\n")
+    options = [
+        "--index",
+        sample.index,
+        "-o",
+        tmp_path / "out",
+        "--whitelist",
+        tmp_path / "list.txt",
+    ]
+    sclapa("align", *lane, "--geometry", "umi=1-6,barcode=7-10+14-17", *options, "--threads", 1)
+    tags = [(read.get_tag("CB"), read.get_tag("UB")) for read in alignments(tmp_path / "out")]
+    assert tags == [("ACGTTTGA", "GATTAC")] * 8 + [("-", "-")]
+    assert "only 0.0%" in sclapa("align", *lane, "--chemistry", "cel-seq", *options, code=1).stderr
+
+
+def test_what_is_missing_is_named(sclapa, sample, tmp_path, monkeypatch):
+    def error(*options, code=1):
+        return sclapa("align", *sample.lanes, *options, "-o", tmp_path / "out", code=code).stderr
+
+    assert "needs --index" in error(code=2)
+    assert "no STAR index here" in error("--index", tmp_path)
+    assert "holds other files" in error("--index", sample.folder, *sample.references)
+    assert "given twice" in error(*sample.lanes[:2], "--index", sample.index, code=2)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "STAR is not on the PATH" in error("--index", sample.index)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_failure_of_star_is_one_line_and_leaves_no_bam(sclapa, sample, tmp_path):
+    index = shutil.copytree(sample.index, tmp_path / "index")
+    settings = index / "genomeParameters.txt"
+    settings.write_text(settings.read_text().replace("versionGenome\t", "versionGenome\told-"))
+    done = sclapa("align", *sample.lanes, "--index", index, "-o", tmp_path / "out", "-q", code=1)
+    assert "INCOMPATIBLE" in done.stderr and done.stderr.count("\n") == 1
+    assert not list((tmp_path / "out").glob("[!.]*"))
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_star_ends_when_we_do(sample, tmp_path, how):
+    """The stand-in is a wrapper script with a child, as Debian's STAR is, and never finishes."""
+    (tmp_path / "STAR").write_text(f"#!/bin/sh\nsleep 100 &\ntouch {tmp_path}/started\nwait\n")
+    (tmp_path / "STAR").chmod(0o755)
+    command = [sys.executable, "-m", "sclapa_cli", "align", *sample.lanes, "--index", sample.index]
+    environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    with subprocess.Popen([*command, "-o", tmp_path / "out"], env=environment) as process:
+        while not (tmp_path / "started").exists():
+            assert process.poll() is None
+            time.sleep(0.05)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(how)
+    assert len(children) >= 3
+    assert not [child for child in psutil.wait_procs(children, 20)[1] if child.status() != "zombie"]
+    if how == signal.SIGTERM:
+        assert process.returncode == 130
+        assert not list((tmp_path / "out").glob("[!.]*"))
