@@ -1,6 +1,7 @@
 """results.h5mu: both layers, the graph, the UMAP and the labels in one MuData file."""
 
 import json
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,13 @@ def write_bundle(
 ) -> None:
     import mudata
 
-    with mudata.set_options(pull_on_update=False), hdf5_target(path) as target:
+    with (
+        mudata.set_options(pull_on_update=False),
+        warnings.catch_warnings(),
+        hdf5_target(path) as target,
+    ):
+        # Both layers may be named by gene, and each keeps its own names.
+        warnings.filterwarnings("ignore", "var_names are not unique|Cannot join columns")
         bundle = mudata.MuData(dict(zip(LAYERS, layers, strict=True)))
         bundle.obs = cells.astype("category").assign(
             cluster=pd.Categorical(cells["cluster"], list(colours))

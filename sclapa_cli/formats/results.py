@@ -1,5 +1,7 @@
 """Finding what the steps left in a folder, by their summaries."""
 
+import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,8 @@ from sclapa_cli.errors import DataError
 from sclapa_cli.formats.output import read_json, sidecar
 
 _SUMMARY = "summary.json"
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,9 @@ class StepOutput:
     def file(self) -> Path | None:
         """The output of a step that writes one file, whose summary lies beside it."""
         beside = (path for path in self.folder.iterdir() if sidecar(path) == self.summary_path)
-        return min(beside, default=None)
+        return min(
+            beside, key=lambda path: (path.suffix not in (".tsv", ".h5ad"), path), default=None
+        )
 
 
 def find_steps(folder: Path) -> dict[str, StepOutput]:
@@ -33,27 +39,31 @@ def find_steps(folder: Path) -> dict[str, StepOutput]:
     """
     if not folder.is_dir():
         raise DataError("it is not a folder", "Give the folder that -o named", folder)
-    paths = [*folder.glob(f"*{_SUMMARY}"), *folder.glob(f"[!.]*/*{_SUMMARY}")]
-    found = _by_command(sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path)))
-    runs = [path for path in paths if "run" in _by_command([path])]
-    if folder / _SUMMARY in runs or len(runs) == 1:
-        run = folder / _SUMMARY if folder / _SUMMARY in runs else runs[0]
-        listed = [run.parent / path for path in read_json(run)["steps"].values()]
-        return _by_command([*filter(Path.exists, listed), run])
-    if runs:
-        raise DataError(
-            "it holds several runs", f"Give one of them, such as {min(runs).parent}", folder
-        )
-    return found
+    patterns = (
+        f"{below}{name}" for below in ("", "[!.]*/") for name in (_SUMMARY, f"*.{_SUMMARY}")
+    )
+    paths = (path for pattern in patterns for path in folder.glob(pattern))
+    steps = _read(sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path)))
+    runs = [step for step in steps if step.summary["command"] == "run"]
+    runs = [run for run in runs if run.folder == folder] or runs
+    if len(runs) > 1:
+        remedy = f"Give one of them, such as {runs[-1].folder}"
+        raise DataError("it holds several runs", remedy, folder)
+    for run in runs:
+        listed = (run.folder / path for path in run.summary["steps"].values())
+        steps = [*_read(filter(Path.exists, listed)), run]
+    return {step.summary["command"]: step for step in steps}
 
 
-def _by_command(paths: list[Path]) -> dict[str, StepOutput]:
-    """Summaries of other programs are passed over. Of two of one command, the later stands."""
-    found = {}
+def _read(paths: Iterable[Path]) -> list[StepOutput]:
+    """Summaries of other programs are passed over."""
+    found = []
     for path in paths:
-        if path.name != _SUMMARY and not path.name.endswith(f".{_SUMMARY}"):
+        try:
+            summary = read_json(path)
+        except DataError:
+            log.warning("%s: passed over, as it is not JSON", path)
             continue
-        summary = read_json(path)
         if isinstance(summary, dict) and {"command", "version", "parameters"} <= summary.keys():
-            found[summary["command"]] = StepOutput(summary, path)
+            found.append(StepOutput(summary, path))
     return found

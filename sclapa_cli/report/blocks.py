@@ -61,7 +61,7 @@ class Table:
     def numeric(self) -> list[bool]:
         """Which columns hold only numbers, and so align to the right."""
         return [
-            all(isinstance(x, str) and not x.strip("0123456789.,%+−-e< ") for x in column)
+            all(isinstance(x, str) and not x.strip("0123456789.,%+−-e<> ") for x in column)
             for column in zip(*self.rows, strict=True)
         ]
 
@@ -125,9 +125,9 @@ def whole(number: float) -> str:
 def percent(share: float) -> str:
     if pd.isna(share):
         return ""
-    if 0 < share < 0.0001:
-        return "<0.01%"
-    return f"{share:.{2 if 0 < share < 0.01 else 1 if 0 < share < 0.1 or 0.99 < share < 1 else 0}%}"
+    if 0 < share < 0.1:
+        return "<0.01%" if share < 0.0001 else f"{100 * share:#.2g}%".replace(".%", "%")
+    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
 def signed(number: float) -> str:

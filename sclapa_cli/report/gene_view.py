@@ -21,7 +21,7 @@ SITE_LETTERS = "ABCD"  # letters, as clusters have numbers
 MOST_SITES = len(SITE_LETTERS)  # drawn one by one; the rest of a gene's sites are pooled
 UPSTREAM, DOWNSTREAM = 600, 100  # nt drawn round a site; its reads lie upstream
 WIDEST_GAP = 1200  # nt; a longer stretch without sites is cut out
-COVERAGE_BINS = 300
+COVERAGE_BINS = 240
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,11 @@ class GeneView:
     molecules: np.ndarray  # groups × (drawn sites, then all the others together)
     place: str  # chromosome and strand, if known
     coverage: list[Stretch]
+
+
+def _place(chrom: str, strand: str) -> str:
+    chromosome = f"chromosome {chrom}" if len(chrom) <= 2 else chrom
+    return f"{chromosome}, {'plus' if strand == '+' else 'minus'} strand"
 
 
 class Genes:
@@ -108,7 +113,7 @@ class Genes:
             sites=sites,
             site_levels=self._logged(self._sites, counts[:, drawn]),
             molecules=np.column_stack([molecules[:, drawn], others]),
-            place=f"{chrom}, {'plus' if strand == '+' else 'minus'} strand" if placed else "",
+            place=_place(chrom, strand) if placed else "",
             coverage=coverage,
         )
 
@@ -127,11 +132,11 @@ class Genes:
         runs = np.split(
             along.to_numpy(), np.flatnonzero(np.diff(along) > WIDEST_GAP + UPSTREAM) + 1
         )
-        stretches = []
+        stretches, bins = [], COVERAGE_BINS // len(runs)
         for run in runs:
             start, stop = int(run[0]) - UPSTREAM, int(run[-1]) + DOWNSTREAM
             bounds = (start, stop) if strand == "+" else (-stop - 1, -start - 1)
             window = Window(chrom, strand, *bounds)
-            depth = locus_coverage(cohort, window, codes, len(groups.categories), COVERAGE_BINS)
+            depth = locus_coverage(cohort, window, codes, len(groups.categories), bins)
             stretches.append(Stretch(start, stop, depth if strand == "+" else depth[:, ::-1]))
         return stretches

@@ -107,11 +107,13 @@ def _draw_coverage(axes: Axes, view: GeneView, shades: list[str]) -> None:
     end = start - gap
     axes.vlines(places, -0.5, len(shades) - 0.5, INK, ":", linewidth=0.8)
     axes.set_xlim(0, end)
-    apart = np.diff(places, append=np.inf) > 0.17 * end  # room for a coordinate's digits
+    apart = np.diff(places, append=np.inf) > 0.25 * end  # room for a coordinate's digits
     labels = [
         f"{abs(x):,.0f}" if free else "" for x, free in zip(view.sites["along"], apart, strict=True)
     ]
     axes.set_xticks(places, labels)
+    if places[-1] > 0.92 * end:  # or it would run into the next panel
+        axes.get_xticklabels()[-1].set_horizontalalignment("right")
     axes.set_xlabel(f"5′ → 3′, {end - gap * (len(view.coverage) - 1):,.0f} nt drawn", size=8)
     axes.set_title("Coverage", pad=18)
     _letter_sites(axes, places, 0.04 * end)

@@ -47,6 +47,8 @@ def section(results: Results) -> Section | None:
         fused_map = cell_map(results, FUSED)
         page.blocks.append(_layer_maps(results, fused_map, colours))
         beside += [*_heatmap(results, fused_map, colours), *_sample_maps(fused_map)]
+        if cells is None:
+            page.findings.append(f"{whole(len(fused_map))} cells are fused, but not yet clustered.")
     if cells is not None:
         sizes = cells["cluster"].value_counts().reindex(colours)
         page.headlines = {"Cells": whole(len(cells)), "Clusters": whole(len(sizes))}
@@ -63,10 +65,8 @@ def section(results: Results) -> Section | None:
 def _finding(sizes: pd.Series, fuse: dict[str, Any]) -> str:
     text = f"The {whole(sizes.sum())} cells form one cluster."
     if len(sizes) > 1:
-        text = (
-            f"The {whole(sizes.sum())} cells form {len(sizes)} clusters, of "
-            f"{whole(sizes.min())} to {whole(sizes.max())} cells."
-        )
+        span = " to ".join(map(whole, sorted({sizes.min(), sizes.max()})))
+        text = f"The {whole(sizes.sum())} cells form {len(sizes)} clusters of {span} cells."
     if fuse.get("cells_filtered"):
         text += f" {counted(fuse['cells_filtered'], 'more cell')} had too few counts to place."
     return text
@@ -112,9 +112,12 @@ def _heatmap(results: Results, fused_map: pd.DataFrame, colours: dict[str, str])
 
 def _sample_maps(cells: pd.DataFrame) -> list[Block]:
     blocks: list[Block] = []
-    for column in cells.columns.intersection(["sample", "condition"]):
+    for column in pd.Index(["sample", "condition"]).intersection(cells.columns):
         colours = sample_colours(cells[column].dropna())
-        if len(colours) > 1:
+        repeats_samples = (
+            column == "condition" and blocks and len(colours) == cells["sample"].nunique()
+        )
+        if len(colours) > 1 and not repeats_samples:
             figure = umaps([_panel("Fused", cells, column)], colours, 3.9, named=False)
             caption = f"Cells that separate by {column} differ in biology or in batch."
             blocks.append(picture(figure, f"The UMAP by {column}.", caption))

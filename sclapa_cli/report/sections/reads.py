@@ -31,6 +31,7 @@ FATES = {
     "secondary": "A further alignment of a counted read",
     "failed_qc": "Failed the sequencer's quality check",
 }
+FEW_MOLECULES = 100  # a cell; most protocols give thousands
 FEW_USED = 0.5  # of the reads; a sound library has most of them in cells
 
 
@@ -57,6 +58,11 @@ def section(results: Results) -> Section | None:
         page.cautions.append(
             f"Most reads were not used. The largest loss, {percent(count / reads['total'])}, "
             f"is “{FATES.get(fate, fate)}”."
+        )
+    depth = summary.get("molecules_in_cells", 0) / summary["cells"]
+    if 0 < depth < FEW_MOLECULES:
+        page.cautions.append(
+            f"Cells have only {whole(depth)} molecules on average, so clusters may reflect chance."
         )
     first: list[Block] = [_fates(reads)]
     if samples:

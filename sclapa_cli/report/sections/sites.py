@@ -59,6 +59,11 @@ def section(results: Results) -> Section | None:
         page.blocks.append(_composition(called["composition"]))
     if called:
         page.cautions += _cautions(called)
+    if _gene_word(results) != "gene":
+        page.cautions.append(
+            "With no annotation (--gtf), each “gene” in this report is a group of neighbouring "
+            "sites, named by its position."
+        )
     return page
 
 
@@ -75,14 +80,13 @@ def _sites_per_gene(sites: pd.DataFrame) -> pd.Series:
 def _finding(sites: pd.DataFrame, results: Results) -> str:
     verb = "were found" if "call-pa" in results.summaries else "were given"
     text = f"{whole(len(sites))} poly(A) sites {verb}"
-    if (sites["region"] != "").any():
-        in_utr = sites["region"].str.startswith("3UTR").mean()
+    if in_utr := sites["region"].str.startswith("3UTR").mean():
         text += f", {percent(in_utr)} of them in or just past a 3′ UTR"
     per_gene = _sites_per_gene(sites)
     if len(per_gene):
         text += (
-            f". Of {counted(len(per_gene), _gene_word(results))} with a site, "
-            f"{whole((per_gene > 1).sum())} have more than one"
+            f". They belong to {counted(len(per_gene), _gene_word(results))}, "
+            f"{whole((per_gene > 1).sum())} of them with more than one site"
         )
     return text + "."
 

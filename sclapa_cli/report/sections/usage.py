@@ -23,7 +23,7 @@ from sclapa_cli.report.blocks import (
     whole,
 )
 from sclapa_cli.report.figures.gene import gene_figure
-from sclapa_cli.report.gene_view import MOST_SITES, SITE_LETTERS, Genes, GeneView
+from sclapa_cli.report.gene_view import SITE_LETTERS, Genes, GeneView
 from sclapa_cli.report.results import Results
 from sclapa_cli.report.sections.markers import (
     compared,
@@ -85,7 +85,7 @@ def _without_usage(results: Results, markers: pd.DataFrame) -> Section | None:
         return None
     rows = markers[markers["gene_id"].isin(genes.sites["gene_id"])]
     rows = rows[rows["log2_fold_change"] > 0].drop_duplicates("cluster")
-    blocks = [_gene_picture(genes, row, "") for _, row in rows.head(GENES_DRAWN).iterrows()]
+    blocks = [_gene_picture(genes, row) for _, row in rows.head(GENES_DRAWN).iterrows()]
     return Section("Genes and their sites", blocks) if blocks else None
 
 
@@ -124,7 +124,7 @@ def _add_usage(
     if genes and results.markers_fit_cells:
         drawn = best[best["gene_id"].isin(genes.sites["gene_id"])].head(GENES_DRAWN)
         for i, (_, row) in enumerate(drawn.iterrows()):
-            page.blocks.append(_gene_picture(genes, row, _change(row), explained=i == 0))
+            page.blocks.append(_gene_picture(genes, row, explained=i == 0))
 
 
 def _findings(best: pd.DataFrame, quiet: pd.DataFrame, comparisons: list[dict]) -> list[str]:
@@ -134,7 +134,7 @@ def _findings(best: pd.DataFrame, quiet: pd.DataFrame, comparisons: list[dict]) 
         f"most clearly for {listed(list(best['gene_name'][:3]))}."
     )
     if len(quiet):
-        text += f" For {whole(len(quiet))} of them no change in expression goes with it."
+        text += f" Gene counts alone would miss {whole(len(quiet))} of them."
     trends = []
     for word, direction, other in (
         ("shorter", "shortening", "lengthening"),
@@ -184,25 +184,29 @@ def _strongest(best: pd.DataFrame, colours: dict[str, str]) -> Table:
     return frame_table("The clearest changes.", caption, rows, columns)
 
 
-def _change(row: pd.Series) -> str:
+def _change(row: pd.Series, view: GeneView) -> str:
+    letters = dict(zip(view.sites["site_id"], SITE_LETTERS, strict=False))
     group, reference = f"cluster {row['cluster']}", row["reference"]
     if "condition" in row:
         group = f"{row['condition']} cells of {group}"
     reference = "the other cells" if reference == "rest" else reference
     if row["direction"] in ("lengthening", "shortening"):
+        site = letters.get(row["distal_site"], row["distal_site"])
         return (
-            f"Its 3′ UTR is {DIRECTIONS[row['direction']].lower()} in {group}: the longer "
-            f"form makes up {percent(row['distal_share'])}, against "
+            f"Its 3′ UTR is {DIRECTIONS[row['direction']].lower()} in {group}: "
+            f"{percent(row['distal_share'])} of the molecules that end in it reach site {site}, "
+            "against "
             f"{percent(row['reference_distal_share'])} in {reference}."
         )
+    site = letters.get(row["gained_site"], row["gained_site"])
     return (
         f"In {group}, {percent(row['gained_site_share'])} of its molecules end at "
-        f"{row['gained_site']}, against {percent(row['reference_gained_site_share'])} "
+        f"site {site}, against {percent(row['reference_gained_site_share'])} "
         f"in {reference}."
     )
 
 
-def _gene_picture(genes: Genes, row: pd.Series, change: str, explained: bool = True) -> Block:
+def _gene_picture(genes: Genes, row: pd.Series, explained: bool = True) -> Block:
     clusters = genes.cells["cluster"]
     if "condition" in row and "condition" in genes.cells:
         groups = genes.cells["condition"].where(clusters == row["cluster"])
@@ -212,9 +216,13 @@ def _gene_picture(genes: Genes, row: pd.Series, change: str, explained: bool = T
         groups, colours = clusters.where(clusters.isin(shown)), cluster_colours(clusters)
     view = genes.view(row["gene_id"], groups)
     sites = ", ".join(f"{SITE_LETTERS[i]} is {x}" for i, x in enumerate(view.sites["site_id"]))
-    caption = [change, _how_to_read(view) if explained else "", f"Site {sites}."]
+    caption = [
+        _change(row, view) if "direction" in row else "",
+        _how_to_read(view) if explained else "",
+        f"Site {sites}.",
+    ]
     if view.molecules[:, -1].any():
-        caption.append(f"Beyond these {MOST_SITES}, its sites are pooled in beige.")
+        caption.append("Its other sites are pooled in beige.")
     return picture(gene_figure(view, colours), f"{view.name}.", " ".join(filter(None, caption)))
 
 
