@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from sclapa_cli import progress
 from sclapa_cli.errors import DataError
 from sclapa_cli.similarity.metrics import moments
 from sclapa_cli.similarity.options import Metric
@@ -71,14 +72,23 @@ def nearest_distances(
         distances = all_distances(values, metric, seed=seed, n_clusters=n_clusters)
         return nearest_in(distances, n_neighbours)
     columns = CLOSED_FORM[metric](values)
-    return nearest_in_blocks(lambda cells: columns(cells, 0).T.copy(), n_cells, n_neighbours)
+
+    def rows_of(cells: slice) -> np.ndarray:
+        advance(cells.stop - cells.start)
+        return columns(cells, 0).T.copy()
+
+    with progress.task(f"Searching all pairs of cells by {metric}", n_cells) as advance:
+        return nearest_in_blocks(rows_of, n_cells, n_neighbours)
 
 
 def _learnt_distances(
     values: Matrix, metric: Metric, seed: int, n_clusters: int | None
 ) -> np.ndarray:
-    from sclapa_cli.similarity.metrics import rafsil, simlr  # late: they import scikit-learn
-
+    """The imports are late because SciPy's solvers and scikit-learn are slow to load."""
     if metric == "simlr":
-        return simlr.simlr(values, n_clusters=n_clusters, seed=seed)
+        from sclapa_cli.similarity.metrics.simlr import simlr
+
+        return simlr(values, n_clusters=n_clusters, seed=seed)
+    from sclapa_cli.similarity.metrics import rafsil
+
     return (rafsil.rafsil1 if metric == "rafsil1" else rafsil.rafsil2)(values, seed=seed)
