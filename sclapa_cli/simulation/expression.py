@@ -8,11 +8,12 @@ import pandas as pd
 
 from sclapa_cli.simulation.genes import FLANK
 from sclapa_cli.simulation.genome import Genome
-from sclapa_cli.simulation.options import SimulationOptions
+from sclapa_cli.simulation.options import LONGEST_READ, SimulationOptions
 
 EMPTY_PER_CELL = 10
 AMBIENT_SHARE = 0.05  # of molecules, in empty droplets
 MARKER_SHARE = 0.15  # of genes, changed in each cell type
+BACKGROUND_SHARES = (0.6, 0.4)  # over a gene's whole territory, and over its exons
 BARCODE_BASES = 16
 
 
@@ -78,7 +79,7 @@ def _usage(
     weights *= (1 - options.priming_share) / weights.sum(axis=1, keepdims=True)
     others = np.append(
         options.priming_share * rng.gamma(2, 0.55, decoys),
-        options.background_share / (1 - options.background_share),
+        np.array(BACKGROUND_SHARES) * options.background_share / (1 - options.background_share),
     )
     weights = np.hstack([weights, np.tile(others, (options.cell_types, 1))])
     return weights / weights.sum(axis=1, keepdims=True)
@@ -103,8 +104,11 @@ def _sources(genome: Genome) -> pd.DataFrame:
             annotated = is_site and gene.annotated_ends[number] >= 0
             kind = Kind.SITE if is_site else Kind.DECOY
             rows.append((index, kind, gene.forward, place, room, annotated))
-        last = genome.unspliced_place(index, np.array(gene.span - FLANK // 4))
+        last = genome.unspliced_place(index, np.array(gene.span - 2 * LONGEST_READ))
         rows.append((index, Kind.BACKGROUND, gene.forward, int(last), gene.span - FLANK, False))
+        distal = len(gene.sites) - 1
+        room = rooms[distal] - LONGEST_READ
+        rows.append((index, Kind.BACKGROUND, gene.forward, places[distal], room, False))
     return pd.DataFrame(rows, columns=["gene", "kind", "forward", "end", "room", "annotated"])
 
 

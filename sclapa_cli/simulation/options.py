@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from sclapa_cli.options import option
 
+LONGEST_READ = 250
+
 
 @dataclass(frozen=True)
 class SimulationOptions:
@@ -22,7 +24,7 @@ class SimulationOptions:
         0.3, "Share of multi-site genes whose usage differs between those two.", low=0, high=1
     )
     usage_shift: float = option(2.5, "Size of that difference, in log odds.", low=0, high=20)
-    read_length: int = option(91, "Bases in a cDNA read.", low=30, high=250)
+    read_length: int = option(91, "Bases in a cDNA read.", low=30, high=LONGEST_READ)
     fragment_length: int = option(
         280, "Mean distance from a read's start to its site.", low=100, high=800
     )
@@ -37,7 +39,7 @@ class SimulationOptions:
         0.08, "Share of molecules primed on genomic A runs.", low=0, high=0.9
     )
     background_share: float = option(
-        0.04, "Share of molecules scattered over introns and between genes.", low=0, high=0.9
+        0.04, "Share of molecules scattered over and around their gene.", low=0, high=0.9
     )
     replicate: int = option(
         1, "Another number gives other cells and reads from the same genome.", low=1

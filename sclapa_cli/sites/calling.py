@@ -21,7 +21,7 @@ from sclapa_cli.sites.assignment import assign_molecules
 from sclapa_cli.sites.confidence import confidence, depth_reasons, first_reason, rejection
 from sclapa_cli.sites.distance import DistanceModel, learn_distance
 from sclapa_cli.sites.evidence import Columns, describe_sites
-from sclapa_cli.sites.genes import GeneMap, map_genes
+from sclapa_cli.sites.genes import GeneMap, check_strands, map_genes
 from sclapa_cli.sites.grid import Grid
 from sclapa_cli.sites.options import CallOptions
 from sclapa_cli.sites.peaks import crowded_grid, find_peaks
@@ -49,6 +49,9 @@ def call_sites(
     *,
     as_in_paper: bool,
 ) -> Calls:
+    gene_map = map_genes(annotation, AnnotateOptions()) if annotation else None
+    if gene_map:
+        check_strands(cohort, gene_map)
     plans = plan_stretches(cohort, annotation)
     tail_rate = cohort.summary()["tail_rate"]
     has_tails = tail_rate >= LEAST_TAIL_RATE
@@ -58,7 +61,6 @@ def call_sites(
         if as_in_paper
         else partial(_search, genome, model, options.min_umis, tail_rate)
     )
-    gene_map = map_genes(annotation, AnnotateOptions()) if annotation else None
     sites, intronic_share = _search_all(cohort, plans, search, gene_map)
     if len(sites):
         judged = annotate_sites(sites, annotation, AnnotateOptions()) if annotation else sites
@@ -70,7 +72,7 @@ def call_sites(
             reasons = no_tail | depth_reasons(sites, options, len(cohort.cells))
             sites["reason"] = first_reason(reasons)
         else:
-            sites["reason"] = rejection(judged, options, len(cohort.cells))
+            sites["reason"] = rejection(judged, options, len(cohort.cells), genome is not None)
     return Calls(sites, model, has_tails, intronic_share)
 
 
@@ -102,7 +104,7 @@ def _search_all(
         results = thread_map(visit, plans)
     outside, inside = np.sum([intronic for _, intronic in results], axis=0)
     share = inside / max(inside + outside, 1) if gene_map else None
-    found = [columns for columns, _ in results if columns]
+    found = [columns for columns, _ in results if len(columns.get("position", ()))]
     if not found:
         return pd.DataFrame({"reason": []}), share
     sites = pd.DataFrame(

@@ -18,14 +18,19 @@ BASE_ODDS = -2.0
 FIT_WEIGHT, MOST_FIT = 0.9, 60  # past that, a deeper peak is no likelier to be a true site
 TAIL_WEIGHT = 1.1
 MISSING_TAIL_WEIGHT = 0.5
-# About 70% of true sites have a canonical signal and 15% none; 4% and 75% of other places do.
-SIGNAL_ODDS = dict.fromkeys(SIGNALS, 0.2) | dict.fromkeys(SIGNALS[:CANONICAL], 2.2)
-SIGNAL_ODDS |= {"none": -0.8, "": 0.0}
+# Shares with a canonical signal, a variant and none: at a mammal's sites, and anywhere else.
+USUAL_SIGNALS, CHANCE_SIGNALS = np.array([0.7, 0.15, 0.15]), np.array([0.05, 0.25, 0.7])
+SIGNAL_KIND = {signal: int(rank >= CANONICAL) for rank, signal in enumerate(SIGNALS)} | {"none": 2}
+USUAL_SIGNALS_WEIGHT = 20  # in sites
+SIGNAL_WEIGHT = 0.75  # under 1, since the search already leans towards signals
+TRUSTED_TAILS = 5.0
 ANNOTATED_ODDS = 1.5
-MINOR_SHARE = 0.1  # a tailless site below this share of its locus's main site may be a shoulder
+MINOR_SHARE = 0.1  # of the locus's main site; less may be its shoulder, or stray molecules
+TAIL_EXCUSE = 0.25  # how fast tails lift that doubt
 HARMLESS_A_RUN, A_RUN_WEIGHT = 4.5, 0.5
 # The A-run score that marks priming, by how many of signal and annotated end vouch for a site.
-PRIMING_A_RUN = np.array([6.0, 8.0, 12.0])
+PRIMING_A_RUN = np.array([6.0, 10.0, 14.0])
+LEAST_SHOWN_A_RUN = 8.5  # without a genome: a shorter run in the reads may be part of the tail
 INSIDE_GENE_ODDS = {"intron": -3.0, "CDS": -1.5, "5UTR": -2.0}
 NUCLEAR_WEIGHT = 4.0  # times the intronic share of molecules: most intronic peaks are then priming
 
@@ -33,13 +38,14 @@ NUCLEAR_WEIGHT = 4.0  # times the intronic share of molecules: most intronic pea
 def confidence(sites: pd.DataFrame, tail_rate: float, intronic_share: float) -> pd.Series:
     """Score sites from their evidence, and from their `region` if there is one."""
     tailless = sites["tail_evidence"] == 0
+    minor = np.log(sites["local_share"].clip(lower=1e-3) / MINOR_SHARE)
     odds = (
         BASE_ODDS
         + FIT_WEIGHT * np.log1p(sites["fit"].clip(upper=MOST_FIT))
         + TAIL_WEIGHT * np.log1p(sites["tail_evidence"])
         - MISSING_TAIL_WEIGHT * tailless * np.log1p(tail_rate * sites["umis"])
-        + tailless * np.log(sites["local_share"].clip(1e-3, MINOR_SHARE) / MINOR_SHARE)
-        + sites["signal"].map(SIGNAL_ODDS)
+        + (minor + TAIL_EXCUSE * sites["tail_evidence"]).clip(upper=0)
+        + SIGNAL_WEIGHT * _signal_odds(sites)
         + ANNOTATED_ODDS * sites["annotated_end"]
         - A_RUN_WEIGHT * (sites["a_run"] - HARMLESS_A_RUN).clip(lower=0)
     )
@@ -50,10 +56,20 @@ def confidence(sites: pd.DataFrame, tail_rate: float, intronic_share: float) -> 
     return expit(odds)
 
 
-def rejection(sites: pd.DataFrame, options: CallOptions, cells: int) -> pd.Series:
+def _signal_odds(sites: pd.DataFrame) -> pd.Series:
+    """Learn from the surest sites what a signal is worth: in plants or yeast it is little."""
+    kind = sites["signal"].map(SIGNAL_KIND)
+    trusted = (sites["tail_evidence"] >= TRUSTED_TAILS) | sites["annotated_end"]
+    trusted &= sites["a_run"] < PRIMING_A_RUN[0]
+    seen = np.bincount(kind[trusted].dropna().astype(int), minlength=len(USUAL_SIGNALS))
+    seen = seen + USUAL_SIGNALS_WEIGHT * USUAL_SIGNALS
+    return kind.map(dict(enumerate(np.log(seen / seen.sum() / CHANCE_SIGNALS)))).fillna(0)
+
+
+def rejection(sites: pd.DataFrame, options: CallOptions, cells: int, has_genome: bool) -> pd.Series:
     """The first reason against each site, or an empty string."""
     vouchers = sites["signal"].isin(SIGNALS[:CANONICAL]).astype(int) + sites["annotated_end"]
-    priming = sites["a_run"] >= PRIMING_A_RUN[vouchers]
+    priming = sites["a_run"] >= PRIMING_A_RUN.clip(0 if has_genome else LEAST_SHOWN_A_RUN)[vouchers]
     doubtful = ~priming & (sites["confidence"] < options.min_confidence)
     reasons = {
         PRIMING: priming & (not options.keep_priming),

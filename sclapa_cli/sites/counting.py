@@ -49,13 +49,14 @@ def count_molecules(
 ) -> Counts:
     """Count at `sites`, and in genes if they are known, in which case `sites` has `gene_id`.
 
+    Sites with a `peak_width` are scAPAtrap's, and count the molecules in their peak.
     `decoys` are places of internal priming. Their molecules would else go to a site near by.
     """
     plans = plan_stretches(cohort, annotation)
-    targets = _targets(sites, decoys)
+    widths = sites["peak_width"].to_numpy(int) if "peak_width" in sites else None
+    targets = _targets(sites, decoys if widths is None else None)
     listed = {track: each.places[each.rows >= 0] for track, each in targets.items()}
     model = learn_distance(cohort, plans, None, listed)
-    widths = sites["peak_width"].to_numpy(int) if "peak_width" in sites else None
     if annotation:
         gene_of_site = pd.Index(annotation.genes["gene_id"]).get_indexer(sites["gene_id"])
         gene_of_site = np.append(gene_of_site, -1)

@@ -27,6 +27,9 @@ DEFAULT_SPREAD, DEFAULT_WEIGHT = 65, 20  # a typical 10x library, worth so many 
 FAINTEST = 0.004  # of the summit's height; the shape ends below it
 LANDMARK_ORDER = ("sites", "tails", "signals", "annotation")
 VOTE_RADIUS = 30
+EARLIEST_SHARE = 0.8  # of molecules, at least, end before their site
+FURTHEST_GUESS = 200  # nt past a peak's edge, for a landmark that few peaks agree on
+SLACK_PER_MEDIAN_MISS = 2.0  # 1.5 for a normal distribution; real misses have longer tails
 EDGE_SHARE = 0.995  # of molecules end before their site, when nothing else shows where it is
 LEAST_SLACK, DEFAULT_SLACK, MOST_SLACK = 8.0, 20.0, 35.0
 SEXTILES = 6
@@ -118,8 +121,7 @@ def _of_usual_width(peaks: list[Peak]) -> list[Peak]:
         return []
     widths = np.log([peak.width for peak in peaks])
     molecules = np.array([peak.molecules for peak in peaks])
-    weights = np.minimum(molecules, PEAK_WEIGHT)
-    usual = np.quantile(widths, 0.4, weights=weights, method="inverted_cdf")
+    usual = _quantile(widths, peaks, 0.4)
     fits = np.abs(widths - usual) <= WIDTH_TOLERANCE + 1 / np.sqrt(molecules)
     return [peak for peak, fit in zip(peaks, fits, strict=True) if fit]
 
@@ -138,56 +140,65 @@ def _cleaned(counts: np.ndarray, prior: np.ndarray) -> np.ndarray:
 
 def _place_site(peaks: list[Peak], shape: np.ndarray) -> tuple[str, float, float]:
     """The site's offset from a peak's median: what shows it, the offset, and how it varies."""
+    passed = np.cumsum(shape)
+    earliest, edge = np.interp([EARLIEST_SHARE, EDGE_SHARE], passed, OFFSETS + BIN / 2)
+    votes = {}
     for kind in LANDMARK_ORDER:
-        voters = [peak for peak in peaks if len(peak.landmarks.get(kind, ()))]
-        if (offset := _vote([peak.landmarks[kind] for peak in voters], kind)) is not None:
-            return kind, offset, _slack(voters, kind, offset)
-    edge = np.interp(EDGE_SHARE, np.cumsum(shape), OFFSETS + BIN / 2)
+        offsets = (peak.landmarks.get(kind, np.empty(0, int)) for peak in peaks)
+        ballots = [each[each >= earliest] for each in offsets]
+        if any(map(len, ballots)):
+            votes[kind] = ballots, *_vote(ballots)
+    clear = [kind for kind, (_, _, is_clear) in votes.items() if is_clear]
+    # With few peaks no vote is clear, but given sites and tails are better than no landmark.
+    for kind in clear or [kind for kind in ("sites", "tails") if kind in votes]:
+        ballots, offset, _ = votes[kind]
+        if clear or offset <= edge + FURTHEST_GUESS:
+            return kind, offset, _slack(peaks, [each - offset for each in ballots])
     return "coverage" if peaks else "default", edge, DEFAULT_SLACK
 
 
-def _vote(landmarks: list[np.ndarray], kind: str) -> float | None:
-    """The offset at which far more peaks have a landmark than chance would give."""
-    if not landmarks:
-        return None
-    offsets = np.concatenate(landmarks)
-    weights = np.concatenate([np.full(len(each), 1 / len(each)) for each in landmarks])
+def _vote(ballots: list[np.ndarray]) -> tuple[float, bool]:
+    """The offset at which most peaks have a landmark, and whether far more do than by chance."""
+    ballots = [each for each in ballots if len(each)]
+    offsets = np.concatenate(ballots)
+    weights = np.concatenate([np.full(len(each), 1 / len(each)) for each in ballots])
     votes = np.bincount(np.maximum(offsets, 0), weights, REACH)
     near = np.abs(offsets - gaussian_filter1d(votes, VOTE_RADIUS / 2).argmax()) <= VOTE_RADIUS
-    # Tails and given sites need no proof that they belong to their peak.
-    chance = len(landmarks) * 2 * VOTE_RADIUS / REACH
-    needed = 0 if kind in ("sites", "tails") else 1 + chance + 2.5 * np.sqrt(chance)
-    if weights[near].sum() <= needed:
-        return None
-    return float(np.average(offsets[near], weights=weights[near]))
+    chance = len(ballots) * 2 * VOTE_RADIUS / REACH
+    is_clear = weights[near].sum() > 1.5 * chance + 1 + 2 * np.sqrt(chance)
+    return float(np.average(offsets[near], weights=weights[near])), is_clear
 
 
-def _slack(peaks: list[Peak], kind: str, offset: float) -> float:
-    """A robust standard deviation of the deeper peaks' landmarks around the offset."""
-    if len(peaks) < LEAST_PEAKS:
+def _slack(peaks: list[Peak], misses: list[np.ndarray]) -> float:
+    """A robust standard deviation of how far each peak's nearest landmark misses the vote."""
+    least = np.array([np.abs(each).min(initial=REACH) for each in misses])
+    near = np.flatnonzero(least <= 3 * MOST_SLACK)
+    if len(near) < LEAST_PEAKS:
         return DEFAULT_SLACK
-    deeper = sorted(peaks, key=lambda peak: peak.molecules)[len(peaks) // 2 :]
-    misses = []
-    for places in (peak.landmarks[kind] - offset for peak in deeper):
-        close = places[np.abs(places) <= 3 * MOST_SLACK]
-        if len(close):
-            misses.append(abs(np.median(close)) if kind == "tails" else np.abs(close).min())
-    return float(np.clip(1.48 * np.median(misses or DEFAULT_SLACK), LEAST_SLACK, MOST_SLACK))
+    typical = _quantile(least[near], [peaks[index] for index in near], 0.5)
+    return float(np.clip(SLACK_PER_MEDIAN_MISS * typical, LEAST_SLACK, MOST_SLACK))
 
 
 def _misfit(peaks: list[Peak], shape: np.ndarray) -> float:
-    """Solve χ²/df = 1 + misfit·m for the deeper peaks, with m molecules in each sextile."""
+    """Solve χ²/df = 1 + misfit·m for a typical peak, with m molecules in each sextile."""
     if len(peaks) < LEAST_PEAKS:
         return DEFAULT_MISFIT
     sextile = np.minimum((np.cumsum(shape) - shape / 2) * SEXTILES, SEXTILES - 1).astype(int)
     shares = np.maximum(np.bincount(sextile, shape, SEXTILES), 1e-3)
     misfits = []
-    for peak in sorted(peaks, key=lambda peak: peak.molecules)[2 * len(peaks) // 3 :]:
+    for peak in peaks:
         seen = np.bincount(sextile, peak.counts.sum(axis=0) * (shape > 0), SEXTILES)
         expected = max(seen.sum(), 1) * shares
         chi_square = ((seen - expected) ** 2 / expected).sum()
         misfits.append((chi_square / (SEXTILES - 2) - 1) / expected.mean())
-    return float(np.clip(MISFIT_MARGIN * np.median(misfits), LEAST_MISFIT, MOST_MISFIT))
+    typical = _quantile(np.array(misfits), peaks, 0.5)
+    return float(np.clip(MISFIT_MARGIN * typical, LEAST_MISFIT, MOST_MISFIT))
+
+
+def _quantile(values: np.ndarray, peaks: list[Peak], share: float) -> float:
+    """A quantile over peaks in which the many shallow ones have little say."""
+    weights = np.minimum([peak.molecules for peak in peaks], PEAK_WEIGHT) ** 2
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
 def _classes(counts: np.ndarray, shape: np.ndarray) -> np.ndarray:

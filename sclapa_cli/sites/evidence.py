@@ -9,6 +9,7 @@ from sclapa_cli.reads.arrays import run_starts
 from sclapa_cli.reads.sequence import shown_sequence
 from sclapa_cli.sites import motifs
 from sclapa_cli.sites.stretch import Stretch
+from sclapa_cli.sites.tails import CLUSTER_RADIUS, count_near
 
 Columns = dict[str, np.ndarray]
 
@@ -60,4 +61,12 @@ def _flanks(stretch: Stretch, places: np.ndarray, genome: Genome | None) -> np.n
     if genome and stretch.plan.window.chrom in genome.lengths:
         return stretch.bases(genome, places, motifs.FLANK, motifs.FLANK)
     positions = stretch.plan.sign * places
-    return LETTERS[shown_sequence(stretch.molecules, positions, motifs.FLANK, motifs.FLANK)]
+    flanks = LETTERS[shown_sequence(stretch.molecules, positions, motifs.FLANK, motifs.FLANK)]
+    # An aligner may drag a tail over the genome with mismatches. Where a quarter of a site's
+    # tails are already clipped, the As that other reads go on to show are not the genome's.
+    tails = stretch.ends[stretch.tailed]
+    first = np.searchsorted(tails, places - CLUSTER_RADIUS)
+    count = count_near(tails, places, CLUSTER_RADIUS)
+    clipped = np.where(count, np.append(tails, 0)[first + count // 4] - places, 0)
+    offsets = np.arange(-motifs.FLANK, motifs.FLANK + 1)
+    return np.where((offsets > clipped[:, None]) & (offsets <= 0), np.uint8(ord("N")), flanks)

@@ -13,6 +13,7 @@ from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 from sclapa_cli.formats.genome import Genome
 from sclapa_cli.reads.arrays import offsets_of
 from sclapa_cli.sites import motifs
+from sclapa_cli.sites.background import plateau
 from sclapa_cli.sites.distance import DistanceModel
 from sclapa_cli.sites.grid import BIN, Grid, build_grid
 from sclapa_cli.sites.selection import LEAST_GAP, NEIGHBOUR_BINS, Candidates, select_sites
@@ -25,6 +26,8 @@ ANNOTATED_BONUS, SIGNAL_BONUS, A_RUN_BONUS = 2.5, 3.0, 3.0
 MOST_SEQUENCE_BONUS = 4.5  # so that without tails the coverage must always speak for a site
 MOST_TAIL_BONUS = 11.0
 SURE_TAILS = 20.0  # evidence at which a tail cluster is a site whatever the coverage looks like
+LONE_TAILS = 3.0  # the same, where no site is near enough to account for the tails' molecules
+FAINT_PEAK = 20  # molecules; least squares understates the gain of less, so it costs less too
 CROWD_SPAN = 250  # nt within which a few molecules make a place worth looking at
 MOST_CROWD = 5
 LEAST_LOCAL_SHARE = 0.01  # of the strongest candidate near by
@@ -58,11 +61,10 @@ def find_peaks(
     tail_rate: float,
 ) -> Peaks:
     counts = grid.count(stretch.untailed_ends)
-    alone = _molecules_if_alone(grid, counts, model.pooled)
-    least = np.maximum(
-        min(MOST_CROWD, min_umis / 2),
-        LEAST_LOCAL_SHARE * maximum_filter1d(alone, 2 * NEIGHBOUR_BINS + 1),
-    )
+    excess = counts - plateau(grid, counts, len(model.pooled))
+    alone = _molecules_if_alone(grid, excess, model.pooled)
+    strongest = maximum_filter1d(alone, 2 * NEIGHBOUR_BINS + 1)
+    least = np.maximum(min(MOST_CROWD, min_umis / 2), LEAST_LOCAL_SHARE * strongest)
     bins = np.flatnonzero(alone >= least)
     centres = grid.centres[bins]
 
@@ -77,13 +79,14 @@ def find_peaks(
     # A deep site seldom lacks tails, if the library has them.
     missing_tails = np.maximum(np.log1p(tail_rate * alone[bins] / 2) - by_tails, 0)
     costs = SITE_COST + missing_tails - by_tails - by_sequence
+    costs *= np.minimum(strongest[bins] / FAINT_PEAK, 1)
 
     smooth = gaussian_filter1d(counts.astype(float), VARIANCE_SMOOTHING)
     weights, fit = select_sites(
         Candidates(bins, costs, cluster),
         grid.footprints(bins, len(model.pooled)),
         model.pooled,
-        counts,
+        excess,
         (smooth + LEAST_VARIANCE) * (1 + model.dispersion * smooth),
     )
     chosen = weights > 0
@@ -144,8 +147,11 @@ def _with_sure_tails(
     stretch: Stretch, grid: Grid, places: np.ndarray, fit: np.ndarray, tails: TailClusters
 ) -> Peaks:
     """Add the strong tail clusters that no site is near, and describe all sites."""
-    sure = tails.places[tails.evidence >= SURE_TAILS]
-    sure = sure[nearest(np.sort(places), sure, LEAST_GAP * BIN) < 0]
+    near, around = (
+        nearest(np.sort(places), tails.places, bins * BIN) >= 0
+        for bins in (LEAST_GAP, NEIGHBOUR_BINS)
+    )
+    sure = tails.places[~near & (tails.evidence >= np.where(around, SURE_TAILS, LONE_TAILS))]
     places, first = np.unique(np.append(places, sure), return_index=True)
     fit = np.append(fit, np.zeros(len(sure)))[first]
     on_grid = grid.bins_of(places) >= 0

@@ -84,7 +84,7 @@ class Stretch:
     @cached_property
     def ends(self) -> np.ndarray:
         """Each molecule's 3′-most aligned base."""
-        return self.plan.sign * self.ordered(self.molecules.end3)
+        return self.plan.sign * self.ordered(self.molecules.end3).astype(np.int64)
 
     @cached_property
     def tailed(self) -> np.ndarray:

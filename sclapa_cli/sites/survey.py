@@ -10,6 +10,7 @@ from sclapa_cli.formats.genome import Genome
 from sclapa_cli.sites import motifs
 from sclapa_cli.sites.grid import BIN
 from sclapa_cli.sites.stretch import Stretch
+from sclapa_cli.sites.tails import cluster_tails
 
 HALF_WIDTH = 70  # bins on each side of a peak's centre; beyond the longest fragments
 REACH = HALF_WIDTH * BIN
@@ -18,6 +19,7 @@ SUMMIT_RADIUS = 25  # bins in which a summit is the highest point
 LEAST_MOLECULES = 15
 MOST_PEAKS = 120  # from one stretch
 SPLICED_SHARE = 0.15  # of a peak's molecules over a junction near by, and its shape is cut short
+LEAST_TAIL_EVIDENCE = 2.5
 VALLEY_SIGMAS = 4  # how far above the noise coverage must rise again to be another peak
 
 
@@ -44,14 +46,15 @@ def survey(
     if len(ends) < LEAST_MOLECULES:
         return []
     stratum = np.delete(stretch.strata, stretch.tailed)
-    known = {**known, "tails": stretch.ends[stretch.tailed]}
+    tails = cluster_tails(stretch.ends[stretch.tailed], ends)
+    known = {**known, "tails": tails.places[tails.evidence >= LEAST_TAIL_EVIDENCE]}
     donor, acceptor, support = stretch.plan.introns
     peaks = []
     for start, stop in _extents(stretch):
-        first, last = np.searchsorted(ends, np.array([start, stop], ends.dtype))
+        first, last = np.searchsorted(ends, [start, stop])
         if last - first < LEAST_MOLECULES:
             continue
-        low, centre, high = ends[first + (last - first) * np.arange(1, 4) // 4].astype(int)
+        low, centre, high = ends[first + (last - first) * np.arange(1, 4) // 4]
         bins = np.clip((ends[first:last] - centre + REACH) // BIN, 0, 2 * HALF_WIDTH - 1)
         counts = np.bincount(
             stratum[first:last] * 2 * HALF_WIDTH + bins, minlength=strata * 2 * HALF_WIDTH
@@ -59,11 +62,11 @@ def survey(
         offsets = np.arange(-REACH, REACH, BIN)
         near = np.minimum(np.abs(donor - centre), np.abs(acceptor - centre)) < 100 + high - low
         landmarks = {
-            kind: places[slice(*np.searchsorted(places, [low, centre + REACH]))] - centre
+            kind: places[slice(*np.searchsorted(places, [high, centre + REACH]))] - centre
             for kind, places in known.items()
         }
         if genome:
-            letters = stretch.bases(genome, np.array([centre]), 0, REACH)[0]
+            letters = stretch.joined_bases(genome, np.array([centre]), np.array([centre + REACH]))
             landmarks["signals"] = motifs.find_signals(letters) + motifs.SIGNAL_OFFSET
         peaks.append(
             Peak(

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from sclapa_cli.errors import DataError
+from sclapa_cli.errors import DataError, blame
 from sclapa_cli.formats.annotation import read_annotation
 from sclapa_cli.formats.bam import read_header
 from sclapa_cli.formats.genome import Genome, open_genome
@@ -55,7 +55,8 @@ def call_pa(
         for name in (SITES, BED, REJECTED, SUMMARY):  # They describe the store as it was.
             (output / name).unlink(missing_ok=True)
         as_in_paper = preset.preset == "paper"
-        calls = call_sites(cohort, sequence, annotation, options, as_in_paper=as_in_paper)
+        with blame(samples[0].bams[0]):
+            calls = call_sites(cohort, sequence, annotation, options, as_in_paper=as_in_paper)
         kept = calls.sites["reason"] == ""
         if not kept.any():
             raise _no_sites(calls, cohort, samples[0].bams[0])

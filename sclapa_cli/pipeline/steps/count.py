@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from sclapa_cli.errors import DataError
+from sclapa_cli.errors import DataError, blame
 from sclapa_cli.formats.annotation import Annotation, read_annotation
 from sclapa_cli.formats.matrix import write_h5ad
 from sclapa_cli.formats.output import output_folder, provenance, write_json
@@ -27,7 +27,7 @@ from sclapa_cli.sites.annotation import annotate_sites
 from sclapa_cli.sites.annotation_options import AnnotateOptions
 from sclapa_cli.sites.confidence import INTRONIC, PRIMING
 from sclapa_cli.sites.counting import Counts, count_molecules, name_loci, sum_by_gene
-from sclapa_cli.sites.genes import map_genes
+from sclapa_cli.sites.genes import check_strands, map_genes
 
 PA, GE = "pa.h5ad", "ge.h5ad"
 
@@ -65,6 +65,9 @@ def count(
             with open_executor(runtime, executor) as pool:
                 cohort = scan(source, output / STORE, reads, pool, genome=genome)
         gene_map = map_genes(annotation, annotate) if annotation else None
+        if gene_map:
+            with blame(source if isinstance(source, Path) else source[0].bams[0]):
+                check_strands(cohort, gene_map)
         counts = count_molecules(cohort, table, decoys, annotation, gene_map)
         read = cohort.summary()
         if not counts.sites.nnz:
