@@ -3,14 +3,11 @@
 import numpy as np
 
 from sclapa_cli.cocluster.matching import Centroids, agreements, centroids, match_clusters
-from sclapa_cli.cocluster.partitions import merges, silhouettes, splits
+from sclapa_cli.cocluster.partitions import lie_apart, merges, silhouettes, splits
 from sclapa_cli.cocluster.shares import Shares
 from sclapa_cli.parallel import thread_map
 
 CLEARLY_BETTER = 0.25  # in summed agreement: about half of what one weak match adds
-# Standard deviations between two halves. Cutting a normal cloud gives 2.7, an even one 3.5.
-SEPARATION = 4
-LEAST_CELLS = 10  # in a half: fewer always seem to lie apart
 # Sibling types share their difference less well than distant ones: this much of the best pair's.
 SIBLING_AGREEMENT = 1 / 3
 
@@ -63,11 +60,7 @@ def _halves(clusters: np.ndarray, split: np.ndarray) -> tuple[int, int]:
 
 
 def _apart(points: np.ndarray, clusters: np.ndarray, split: np.ndarray) -> bool:
-    one, two = (points[split == half] for half in _halves(clusters, split))
-    if min(len(one), len(two)) < LEAST_CELLS:
-        return False
-    axis = one.mean(0) - two.mean(0)
-    return bool(axis @ axis > SEPARATION * np.sqrt(((one @ axis).var() + (two @ axis).var()) / 2))
+    return lie_apart(*(points[split == half] for half in _halves(clusters, split)))
 
 
 def _confirmed(clusters: np.ndarray, split: np.ndarray, matrix: Shares, other: Centroids) -> bool:

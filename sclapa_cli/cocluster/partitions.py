@@ -10,6 +10,11 @@ from sclapa_cli.cocluster.shares import sum_by_cluster
 FIRST_CEILING = 20  # clusters; doubled for as long as the best number comes near it
 LAST_CEILING = 80
 CENTROID_ROUNDS = 20
+WEAK = 0.5  # a lower silhouette may come from cutting one cloud, which is best cut in two
+RARE = 0.02  # of the points
+# Standard deviations between two groups. Cutting a normal cloud gives 2.7, an even one 3.5.
+SEPARATION = 4
+LEAST_POINTS = 10  # fewer always seem to lie apart
 MERGE_PARTNERS = 2  # nearest clusters that each one is offered to
 
 Move = Callable[[np.ndarray, np.ndarray], Iterator[np.ndarray]]
@@ -51,7 +56,10 @@ class Partitions:
         ]
 
     def best_size(self) -> int:
-        """The fewest clusters whose silhouette is within one standard error of the best."""
+        """The fewest clusters whose silhouette is within one standard error of the best.
+
+        Rare populations are then added for as long as there are any.
+        """
         ceiling = FIRST_CEILING
         while True:
             self._search(ceiling)
@@ -61,7 +69,21 @@ class Partitions:
                 break
             ceiling *= 2
         error = standard_error(self._widths[best])
-        return min(count for count, score in scores.items() if score >= scores[best] - error)
+        count = min(count for count, score in scores.items() if score >= scores[best] - error)
+        if count == 2 and scores[2] < WEAK:
+            count = 2 if lie_apart(*(self._points[self._best[2] == half] for half in (0, 1))) else 1
+        while count + 1 in scores and self._rare_clusters(count + 1) > self._rare_clusters(count):
+            count += 1
+        return count
+
+    def _rare_clusters(self, count: int) -> int:
+        """How many clusters are too small to sway the mean silhouette, yet lie apart."""
+        points, clusters = self._points, self._best[count]
+        rare = np.flatnonzero(np.bincount(clusters) <= RARE * len(points))
+        neighbours = _neighbours(points, clusters)[:, 0]
+        return sum(
+            lie_apart(points[clusters == c], points[clusters == neighbours[c]]) for c in rare
+        )
 
     def _search(self, ceiling: int) -> None:
         if self._tree is None or ceiling <= self._ceiling:
@@ -103,6 +125,14 @@ def silhouettes(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     return np.where(own > 1, (outside - inside) / np.maximum(np.maximum(inside, outside), 1e-6), 0)
 
 
+def lie_apart(one: np.ndarray, two: np.ndarray) -> bool:
+    """Whether there is a valley between two groups of points, on the line through their means."""
+    if min(len(one), len(two)) < LEAST_POINTS:
+        return False
+    axis = one.mean(0) - two.mean(0)
+    return bool(axis @ axis > SEPARATION * np.sqrt(((one @ axis).var() + (two @ axis).var()) / 2))
+
+
 def standard_error(widths: np.ndarray) -> float:
     return float(widths.std() / np.sqrt(len(widths)))
 
@@ -135,12 +165,17 @@ def _settled(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     return clusters
 
 
-def merges(points: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
-    """Each cluster in turn, joined to one of its nearest."""
+def _neighbours(points: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """For each cluster, all clusters from the nearest on, itself last."""
     centroids = _centroids(points, clusters)
     distances = np.square(centroids[:, None] - centroids).sum(2)
     np.fill_diagonal(distances, np.inf)
-    partners = np.argsort(distances, axis=1, kind="stable")[:, :MERGE_PARTNERS]
+    return np.argsort(distances, axis=1, kind="stable")
+
+
+def merges(points: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
+    """Each cluster in turn, joined to one of its nearest."""
+    partners = _neighbours(points, clusters)[:, :MERGE_PARTNERS]
     for low, high in sorted(
         {(min(a, b), max(a, b)) for a, row in enumerate(partners) for b in row if a != b}
     ):
@@ -150,7 +185,7 @@ def merges(points: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
 def splits(points: np.ndarray, clusters: np.ndarray) -> Iterator[np.ndarray]:
     """Each cluster in turn, cut in two across its longest axis."""
     count = clusters.max() + 1
-    for cluster in range(count):
+    for cluster in range(count if points.shape[1] else 0):
         members = np.flatnonzero(clusters == cluster)
         centred = points[members] - points[members].mean(0)
         side = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1] > 0

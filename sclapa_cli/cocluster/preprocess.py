@@ -13,6 +13,13 @@ LARGEST_LOG = 30  # log2 of a billion: a larger value has not been logged
 TREND_WINDOW = 201  # features of similar mean that set the variance to expect
 LEAST_CELLS = 3  # a feature seen in fewer says nothing about clusters
 CELLS_PER_CHUNK = 4096
+TREATMENTS = {
+    "umi": "counts; scaled to the median depth, then log2(x + 1)",
+    "tpm": "TPM or the like; log2(x + 1)",
+    "atac": "accessibility; binarised",
+    "methylation": "methylation; missing values take the mean, then 1 − x",
+    "as-given": "already normalised or binary; used as it is",
+}
 
 
 class Layer:
@@ -21,7 +28,7 @@ class Layer:
     def __init__(self, values: sparse.csr_matrix, modality: Modality) -> None:
         _check_values(values)
         self.values = values
-        self.modality = _guess_modality(values) if modality == "auto" else modality
+        self.modality = _resolved(modality, values)
         if self.modality == "umi":
             depths = values @ np.ones(values.shape[1], dtype=values.dtype)
             typical = np.median(depths[depths > 0])
@@ -80,11 +87,14 @@ def most_variable(count: int, *scores: np.ndarray) -> np.ndarray:
     return np.sort(np.argsort(np.min(ranks, axis=0), kind="stable")[:count])
 
 
-def _guess_modality(values: sparse.csr_matrix) -> Modality:
-    largest = values.data.max()
-    if holds_counts(values):
-        return "umi" if largest > 1 else "as-given"
-    return "tpm" if largest > LARGEST_LOG else "as-given"
+def _resolved(modality: Modality, values: sparse.csr_matrix) -> Modality:
+    """Tell what 'auto' stands for. Values that have been logged are never logged again."""
+    if modality not in ("auto", "umi", "tpm"):
+        return modality
+    counts, largest = holds_counts(values), values.data.max()
+    if largest <= (1 if counts else LARGEST_LOG):
+        return "as-given"
+    return modality if modality != "auto" else "umi" if counts else "tpm"
 
 
 def _check_values(values: sparse.csr_matrix) -> None:

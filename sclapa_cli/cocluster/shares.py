@@ -18,6 +18,10 @@ class Shares:
 
     values: sparse.csr_matrix  # float32
 
+    @property
+    def density(self) -> float:
+        return self.values.nnz / (self.values.shape[0] * self.values.shape[1])
+
     @cached_property
     def cell_totals(self) -> np.ndarray:
         return self._cell_sums(np.zeros(self.values.shape[1], dtype=np.int64))[:, 0]

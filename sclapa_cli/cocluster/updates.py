@@ -55,11 +55,10 @@ def sweep(
     items = np.arange(len(best))
     gains = costs[items, current] - costs[items, best]
     movers = np.flatnonzero(gains > LEAST_GAIN)
-    movers = _leave_one_behind(movers[np.argsort(-gains[movers], kind="stable")], current)
+    movers = movers[np.argsort(-gains[movers], kind="stable")]
     before = objective.value(tables)
     while len(movers):
-        moved = current.copy()
-        moved[movers] = best[movers]
+        moved = _moved(current, best, movers)
         changed = tables | {
             name: _facing(sum_by_cluster(profile, moved), axis)
             for name, profile in profiles.items()
@@ -93,8 +92,11 @@ def _facing(table: np.ndarray, axis: str) -> np.ndarray:
     return table if axis.endswith("cells") else table.T
 
 
-def _leave_one_behind(movers: np.ndarray, clusters: np.ndarray) -> np.ndarray:
-    """Where all of a cluster would leave, its last mover (the one that gains least) stays."""
-    sizes = np.bincount(clusters)
-    emptied = np.flatnonzero(np.bincount(clusters[movers], minlength=len(sizes)) == sizes)
-    return np.delete(movers, [np.flatnonzero(clusters[movers] == c)[-1] for c in emptied])
+def _moved(current: np.ndarray, best: np.ndarray, movers: np.ndarray) -> np.ndarray:
+    """Make the moves, except that the last mover out of a cluster stays if it would be empty."""
+    moved = current.copy()
+    moved[movers] = best[movers]
+    while not (sizes := np.bincount(moved, minlength=current.max() + 1)).all():
+        empty = sizes.argmin()
+        moved[movers[current[movers] == empty][-1]] = empty
+    return moved
