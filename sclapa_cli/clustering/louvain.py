@@ -3,12 +3,10 @@
 igraph needs tens of bytes for an edge, and a complete graph of 20,000 cells has 200 million.
 """
 
-import random
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
+from sclapa_cli.clustering.leiden import seeded_network
 from sclapa_cli.similarity.square import Matrix
 
 LEAST_GAIN = 1e-9  # of a node's degree: smaller gains are rounding error
@@ -18,22 +16,8 @@ def louvain(weights: Matrix, resolution: float, seed: int) -> np.ndarray:
     """Communities of high modularity. A loop's weight stands twice on the diagonal."""
     if isinstance(weights, np.ndarray):
         return _dense_louvain(weights, resolution, seed)
-    edges = sparse.triu(weights)
-    edge_weights = np.where(edges.row == edges.col, edges.data / 2, edges.data).tolist()
-    communities = seeded_network(edges, seed).community_multilevel(
-        edge_weights, resolution=resolution
-    )
-    return np.array(communities.membership)
-
-
-def seeded_network(edges: sparse.coo_matrix, seed: int) -> Any:
-    """An igraph graph of these edges, in their order, with igraph's random numbers reset."""
-    import igraph
-
-    network = igraph.Graph(n=edges.shape[0])
-    network.add_edges(np.column_stack([edges.row, edges.col]))
-    igraph.set_random_number_generator(random.Random(seed))
-    return network
+    network, edge_weights = seeded_network(weights, seed)
+    return np.array(network.community_multilevel(edge_weights, resolution=resolution).membership)
 
 
 def _dense_louvain(weights: np.ndarray, resolution: float, seed: int) -> np.ndarray:

@@ -33,7 +33,8 @@ class Spacing:
     def of_points(cls, points: np.ndarray, seed: int = 0) -> "Spacing":
         """Euclidean distance, with no cells × cells matrix."""
         count = min(NEIGHBOURS, len(points) - 1)
-        return cls(nearest_neighbours(points, count, seed)[0], partial(point_extremes, points))
+        neighbours = nearest_neighbours(points, count, seed)[0]
+        return cls(neighbours, partial(point_extremes, points, neighbours))
 
     @classmethod
     def of_fused(cls, fused: np.ndarray) -> "Spacing":

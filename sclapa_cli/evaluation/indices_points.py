@@ -1,6 +1,8 @@
-"""The exact closest and farthest pairs that Dunn's index needs, from points.
+"""The closest and farthest pairs that Dunn's index needs, from points.
 
-Bounds rule out most pairs, and the rest are compared a tile at a time.
+Bounds rule out most pairs, and the rest are compared a tile at a time, the most promising
+first. Up to 100,000 cells that is exact. Beyond, the search stops at a fixed budget of pairs, and
+the index can come out a little high.
 """
 
 from collections.abc import Callable
@@ -9,32 +11,44 @@ import numpy as np
 
 from sclapa_cli.parallel import chunks, thread_map
 
+MOST_PAIRS = 100_000**2  # in each of the two searches
 CANDIDATES_AT_ONCE = 256
 TILE = 512  # points: their distances to one batch of candidates fit the cache
 
 
-def point_extremes(points: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """The least distance between two clusters, and the greatest within one."""
+def point_extremes(
+    points: np.ndarray, neighbours: np.ndarray, labels: np.ndarray
+) -> tuple[float, float]:
+    """The least distance between two clusters, and the greatest within one.
+
+    The cells' `neighbours` in other clusters give a first bound on the former.
+    """
+    foreign = labels[neighbours] != labels[:, None]
+    cells = np.flatnonzero(foreign.any(axis=1))
+    steps = (
+        points[cells].astype(np.float64) - points[neighbours[cells, foreign[cells].argmax(axis=1)]]
+    )
+    between, within = np.linalg.norm(steps, axis=1).min(initial=np.inf), 0.0
+    most = max(MOST_PAIRS // len(points), CANDIDATES_AT_ONCE)
     order = np.argsort(labels, kind="stable")
     points, labels = points[order].astype(np.float64), labels[order]
     points -= points.mean(axis=0)
     ends = np.cumsum(np.bincount(labels))
     clusters = np.split(points, ends[:-1])
     centres = np.array([cluster.mean(axis=0) for cluster in clusters])
-    between, within = np.inf, 0.0
     for own, (cluster, end) in enumerate(zip(clusters, ends, strict=True)):
-        within = _diameter(cluster - centres[own], within)
+        within = _diameter(cluster - centres[own], within, most)
         axes = centres[own + 1 :] - centres[own]
-        between = _separation(cluster, points[end:], axes, labels[end:] - own - 1, between)
-    return between, within
+        between = _separation(cluster, points[end:], axes, labels[end:] - own - 1, between, most)
+    return float(between), within
 
 
-def _diameter(centred: np.ndarray, best: float) -> float:
+def _diameter(centred: np.ndarray, best: float, most: int) -> float:
     """The cluster's diameter if above `best`. Two points are at most their two radii apart."""
     radii = np.linalg.norm(centred, axis=1)
     order = np.argsort(-radii)
     centred, radii = centred[order], radii[order]
-    for start, stop in chunks(len(radii), CANDIDATES_AT_ONCE):
+    for start, stop in chunks(min(len(radii), most), CANDIDATES_AT_ONCE):
         reachable = np.count_nonzero(radii > best - radii[start])
         if reachable <= start:
             break
@@ -43,7 +57,12 @@ def _diameter(centred: np.ndarray, best: float) -> float:
 
 
 def _separation(
-    cluster: np.ndarray, others: np.ndarray, axes: np.ndarray, axis_of: np.ndarray, best: float
+    cluster: np.ndarray,
+    others: np.ndarray,
+    axes: np.ndarray,
+    axis_of: np.ndarray,
+    best: float,
+    most: int,
 ) -> float:
     """The distance from `cluster` to `others` if below `best`.
 
@@ -56,7 +75,7 @@ def _separation(
     depths_of_others = np.einsum("ij,ij->i", others, axes[axis_of])
     gaps = depths_of_others - depths.max(axis=0)[axis_of]
     close = np.flatnonzero(gaps < best)
-    close = close[np.argsort(gaps[close])]
+    close = close[np.argsort(gaps[close])[:most]]
     for start, stop in chunks(len(close), CANDIDATES_AT_ONCE):
         if gaps[close[start]] >= best:
             break

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn import metrics
 
+from sclapa_cli.evaluation import indices_points
 from sclapa_cli.evaluation.indices import contingency, external_indices
 from sclapa_cli.evaluation.indices_internal import Spacing, internal_indices
 from sclapa_cli.evaluation.indices_points import point_extremes
@@ -83,7 +84,8 @@ def test_pruning_finds_the_exact_extremes(spread, dimensions, clusters):
     points += spread * rng.normal(size=(clusters, dimensions))[labels]
     distances, together = cdist(points, points), labels[:, None] == labels
     expected = distances[~together].min(), distances[together].max()
-    assert point_extremes(points, labels) == pytest.approx(expected)
+    useless_neighbours = rng.integers(1500, size=(1500, 1))
+    assert point_extremes(points, useless_neighbours, labels) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("labels", [[0, 0, 0], [0, 1, 2]])
@@ -91,3 +93,13 @@ def test_dunn_is_undefined_for_one_cluster_or_only_single_cells(labels):
     points = np.array([[0, 0], [1, 0], [3, 1]], np.float32)
     for spacing in (Spacing.of_points(points), Spacing.of_distances(cdist(points, points))):
         assert np.isnan(internal_indices(labels, spacing)["dunn"])
+
+
+def test_past_the_budget_dunn_is_close_and_never_low(monkeypatch):
+    rng = np.random.default_rng(1)
+    labels = rng.integers(3, size=4000)
+    points = (rng.normal(size=(4000, 20)) + 4 * np.eye(20)[labels]).astype(np.float32)
+    spacing = Spacing.of_points(points)
+    exact = internal_indices(labels, spacing)["dunn"]
+    monkeypatch.setattr(indices_points, "MOST_PAIRS", 1)
+    assert exact - 1e-9 <= internal_indices(labels, spacing)["dunn"] < 1.05 * exact
