@@ -14,6 +14,7 @@ from sclapa_cli.evaluation.rank_test import RankSums, rank_sums, rank_test
 from sclapa_cli.evaluation.replicates import expression_p
 from sclapa_cli.evaluation.significance import adjust_p
 from sclapa_cli.formats.matrix import holds_counts
+from sclapa_cli.options import Runtime
 
 MIN_DETECTED = 3  # cells; fewer cannot be told from chance, whatever their labels
 LARGEST_LOG = 30  # normalised values that all stay below this are logarithms
@@ -43,7 +44,7 @@ def expression_tables(
     features: pd.DataFrame,
     partition: Partition,
     options: MarkerOptions,
-    seed: int,
+    runtime: Runtime,
 ) -> Iterator[pd.DataFrame]:
     """One table for each contrast, the strongest markers first. `features` names the columns."""
     values = partition.take(layer.values)
@@ -53,8 +54,8 @@ def expression_tables(
         auc, z, p_values = rank_test(sums, contrast.part)
         effects = _effects(sums, contrast)
         if options.test == "deseq2":
-            sides = replicates or pool_cells(values, partition.parts == contrast.part, seed)
-            effects["log2_fold_change"], p_values = deseq2_test(sides)
+            sides = replicates or pool_cells(values, partition.parts == contrast.part, runtime.seed)
+            effects["log2_fold_change"], p_values = deseq2_test(sides, runtime.threads)
         elif replicates:
             p_values = np.maximum(p_values, expression_p(replicates))
         table = features.assign(**effects, auc=auc, z=z, p_value=p_values)

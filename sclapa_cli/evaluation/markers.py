@@ -11,6 +11,7 @@ from sclapa_cli.evaluation.expression import Abundance, expression_tables
 from sclapa_cli.evaluation.marker_options import MarkerOptions
 from sclapa_cli.evaluation.usage import GeneSites, describe_sites, gene_sites, usage_tables
 from sclapa_cli.formats.markers import MarkerTables
+from sclapa_cli.options import Runtime
 
 
 @dataclass(frozen=True)
@@ -59,16 +60,16 @@ def describe_genes(var: pd.DataFrame, sites: pd.DataFrame) -> pd.DataFrame:
 
 
 def find_markers(
-    layers: MarkerLayers, partitions: list[Partition], options: MarkerOptions, seed: int
+    layers: MarkerLayers, partitions: list[Partition], options: MarkerOptions, runtime: Runtime
 ) -> MarkerTables:
     genes: list[pd.DataFrame] = []
     sites: list[pd.DataFrame] = []
     usage: list[pd.DataFrame] = []
     with progress.task("Testing markers", 3 * len(partitions)) as advance:
         for partition in partitions:
-            genes += expression_tables(layers.genes, layers.gene_names, partition, options, seed)
+            genes += expression_tables(layers.genes, layers.gene_names, partition, options, runtime)
             advance(1)
-            sites += expression_tables(layers.sites, layers.site_names, partition, options, seed)
+            sites += expression_tables(layers.sites, layers.site_names, partition, options, runtime)
             advance(1)
             if layers.usage:
                 usage += usage_tables(layers.usage, partition, options)

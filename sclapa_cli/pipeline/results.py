@@ -93,8 +93,15 @@ class FolderResults:
         cohort = open_cohort(store) if store else None
         return Genes(self._layers, *self.labelled(self._layers[0].obs_names), cohort)
 
-    def markers(self, *, conditions: bool = False) -> MarkerTables | None:
-        prefix = CONDITION_PREFIX if conditions else ""
+    @cached_property
+    def markers(self) -> MarkerTables | None:
+        return self._marker_tables("")
+
+    @cached_property
+    def condition_markers(self) -> MarkerTables | None:
+        return self._marker_tables(CONDITION_PREFIX)
+
+    def _marker_tables(self, prefix: str) -> MarkerTables | None:
         table = self._inside("markers", f"{prefix}usage.tsv")
         return read_significant(table.parent, prefix) if table else None
 

@@ -36,8 +36,12 @@ class Results(Protocol):
     def markers_fit_cells(self) -> bool:
         """False if the markers were found for other labels than those of `cells`."""
 
-    def markers(self, *, conditions: bool = False) -> MarkerTables | None:
-        """The significant rows, between clusters or between conditions."""
+    @property
+    def markers(self) -> MarkerTables | None:
+        """The significant rows."""
+
+    @property
+    def condition_markers(self) -> MarkerTables | None: ...
 
     def coclusters(self) -> tuple[Pictures, pd.DataFrame]: ...
 

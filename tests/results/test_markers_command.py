@@ -149,7 +149,7 @@ def test_deseq2_agrees_on_the_strong_markers(markers, tmp_path):
     pytest.importorskip("pydeseq2")
     tables = []
     for test in ("wilcoxon", "deseq2"):
-        markers("--groups", "type2,type1", "--test", test)
+        markers("--groups", "type2,type1", "--test", test, "--threads", 1)
         tables.append(table(tmp_path, "genes").set_index("gene_id"))
     ranks, deseq2 = tables[0].align(tables[1], join="inner")
     assert ranks["log2_fold_change"].corr(deseq2["log2_fold_change"]) > 0.95

@@ -10,6 +10,7 @@ from scipy import sparse, stats
 
 from benchmarks.matrices import simulate_matrices
 from sclapa_cli.evaluation.contrasts import plan_partitions
+from sclapa_cli.evaluation.deseq2 import deseq2_test, pool_cells
 from sclapa_cli.evaluation.marker_options import MarkerOptions
 from sclapa_cli.evaluation.markers import find_markers, prepare_layers
 from sclapa_cli.evaluation.ordering import natural_order
@@ -18,6 +19,7 @@ from sclapa_cli.evaluation.significance import adjust_p, combine_p
 from sclapa_cli.evaluation.utr_shift import utr_shifts
 from sclapa_cli.formats.labels import read_labels
 from sclapa_cli.formats.matrix import read_layers
+from sclapa_cli.options import Runtime
 
 seeded = settings(max_examples=25, deadline=None, derandomize=True)
 
@@ -25,7 +27,7 @@ seeded = settings(max_examples=25, deadline=None, derandomize=True)
 def markers_of(ge, pa, cells, **options):
     options = MarkerOptions(**options)
     partitions = plan_partitions(pd.DataFrame(cells), options.groups, options.unit)
-    return find_markers(prepare_layers(ge, pa), partitions, options, seed=0)
+    return find_markers(prepare_layers(ge, pa), partitions, options, Runtime())
 
 
 def two_site_genes(totals, distal):
@@ -170,3 +172,11 @@ def test_a_cluster_without_replicates_is_not_compared_between_conditions():
     cells.loc[[*range(5), *range(40, 45)], "cluster"] = "in two samples"
     partitions = plan_partitions(cells, ("a", "b"), "auto")
     assert [x.contrasts[0].names["cluster"] for x in partitions] == ["everywhere"]
+
+
+def test_deseq2_finds_no_markers_of_ten_random_cells(data):
+    pytest.importorskip("pydeseq2")
+    (ge,) = read_layers([data / "paired" / "sperm" / "ge.h5ad"])
+    inside = np.random.default_rng(0).permutation(ge.n_obs) < 10
+    p_values = deseq2_test(pool_cells(ge.X, inside, seed=0), threads=1)[1]
+    assert (adjust_p(p_values[~np.isnan(p_values)]) <= 0.1).sum() <= 1

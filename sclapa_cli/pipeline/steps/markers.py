@@ -54,7 +54,7 @@ def markers(
             if options.test == "deseq2" and layer.assumed != "counts":
                 raise DataError("it is normalised", "Give DESeq2 raw counts, or omit --test", path)
         found = {
-            prefix: find_markers(layers, partitions, options, runtime.seed)
+            prefix: find_markers(layers, partitions, options, runtime)
             for prefix, partitions in plans.items()
         }
         for name in names:  # so that no table of an earlier run stays beside the new ones

@@ -39,7 +39,7 @@ _COLUMNS: Columns = {
 
 
 def section(results: Results) -> Section | None:
-    tables = results.markers()
+    tables = results.markers
     if tables is None:
         return None
     summary = results.summaries["markers"]

@@ -42,7 +42,7 @@ FEWEST_FOR_A_TREND = 10
 
 
 def section(results: Results) -> Section | None:
-    tables, summary = results.markers(), results.summaries.get("markers", {})
+    tables, summary = results.markers, results.summaries.get("markers", {})
     if tables is None or not summary["comparisons"]:
         return None
     if not summary["usage_tested"]:
@@ -54,7 +54,7 @@ def section(results: Results) -> Section | None:
 
 
 def condition_section(results: Results) -> Section | None:
-    tables = results.markers(conditions=True)
+    tables = results.condition_markers
     comparisons = results.summaries.get("markers", {}).get("condition_comparisons")
     if tables is None or not comparisons:
         return None
