@@ -113,7 +113,7 @@ def gene_id(gene: int) -> str:
 
 
 def annotation(genome: Genome) -> pd.DataFrame:
-    """List gene, transcript, exon and CDS rows, 1-based: one transcript for each annotated end."""
+    """List a GTF's rows, 1-based, with one transcript for each annotated end."""
     rows = []
     for index, gene in enumerate(genome.genes):
         ends = gene.annotated_ends[gene.annotated_ends >= 0]
@@ -126,6 +126,7 @@ def annotation(genome: Genome) -> pd.DataFrame:
             features.append(("transcript", exons[0][0], end, attributes))
             features += [("exon", *exon, attributes) for exon in exons]
             features += [("CDS", *part, attributes) for part in np.clip(exons, *gene.coding)]
+            features.append(("three_prime_utr", gene.coding[1], end, attributes))
         bounds = np.array([(start, stop - 1) for _, start, stop, _ in features])
         contigs, positions = genome.locate(np.sort(genome.unspliced_place(index, bounds)))
         chrom, strand = genome.contig_names[contigs[0, 0]], "+" if gene.forward else "-"

@@ -34,7 +34,7 @@ def plateau(grid: Grid, counts: np.ndarray, footprint: int) -> np.ndarray:
 
 
 def _main_upstream(grid: Grid) -> np.ndarray:
-    """The bin before each on the most used path. One more bin, with no molecules, ends all paths."""
+    """The bin before each on the most used path. One more bin, which is empty, ends all paths."""
     links = grid.upstream.tocoo()
     largest = np.zeros(len(grid), np.float32)
     np.maximum.at(largest, links.row, links.data)
