@@ -49,7 +49,7 @@ def describe_sites(var: pd.DataFrame) -> pd.DataFrame:
         columns=["gene_id", "gene_name", "region", "strand", "position"]
     )
     text = known.drop(columns="position").astype("string").fillna("").astype(object)
-    genes = text["gene_id"].where(text["gene_id"] != "", text["gene_name"])
+    genes = text["gene_id" if (text["gene_id"] != "").any() else "gene_name"]
     position = pd.to_numeric(known["position"].astype(object), errors="coerce")
     return pd.DataFrame(
         {

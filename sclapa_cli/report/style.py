@@ -24,8 +24,9 @@ PALETTE = (
     *("#1b3a6b", "#a8480b", "#8cd17d", "#8f1d2c", "#6a3d9a"),
     *("#17706b", "#b6992d", "#d7b5a6", "#d3439a", "#a0cbe8"),
 )
+SCREEN_DPI, PRINT_DPI = 150, 300
 GOLDEN_ANGLE = 0.381966  # of a full turn: successive hues stay far apart
-LONGEST_NAME = 24  # characters; longer names would push the plot out of its figure
+LONGEST_NAME = 30  # characters; longer names would push the plot out of its figure
 # Without a date in it, the same figure gives the same file.
 METADATA: dict[str, dict[str, None]] = {
     "png": {},
@@ -47,7 +48,6 @@ STYLE: dict[Any, Any] = {
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
     "legend.frameon": False,
-    "savefig.dpi": 150,
     "pdf.fonttype": 42,  # text that a drawing program can edit
     "svg.hashsalt": "sclapa",
 }
@@ -81,7 +81,9 @@ def _colours(names: Iterable[str], palette: tuple[str, ...]) -> dict[str, str]:
 
 
 def shortened(name: str) -> str:
-    return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+    """Cut the middle, as long names tend to differ at their ends."""
+    half = LONGEST_NAME // 2
+    return name if len(name) <= LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}"
 
 
 def figure_format(path: Path) -> str:
@@ -91,15 +93,15 @@ def figure_format(path: Path) -> str:
     return kind
 
 
-def figure_bytes(figure: Figure, kind: str) -> bytes:
+def figure_bytes(figure: Figure, kind: str, dpi: int = SCREEN_DPI) -> bytes:
     buffer = BytesIO()
     with house_style():
-        figure.savefig(buffer, format=kind, metadata=METADATA[kind])
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=METADATA[kind])
     return buffer.getvalue()
 
 
-def save_figure(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path, dpi: int = SCREEN_DPI) -> None:
     """Write PNG, PDF or SVG, as the suffix says."""
-    content = figure_bytes(figure, figure_format(path))
+    content = figure_bytes(figure, figure_format(path), dpi)
     with atomic(path) as temporary:
         temporary.write_bytes(content)

@@ -136,6 +136,11 @@ def _notes(
     notes = []
     if layers.no_usage_because:
         notes.append(f"Site usage was not tested: {layers.no_usage_because}.")
+    elif not layers.gene_names["gene_id"].isin(layers.site_names["gene_id"]).any():
+        notes.append(
+            "The gene matrix names none of the sites' genes, so changes of usage could not be "
+            "set against changes of expression."
+        )
     clusters = natural_order(cells["cluster"].unique())
     if len(clusters) == 1 and not options.groups:
         notes.append("All cells are in one cluster, so there are no clusters to compare.")

@@ -15,6 +15,7 @@ from sclapa_cli.report.figures.gene import gene_figure
 from sclapa_cli.report.gene_view import Genes
 from sclapa_cli.report.maps import cell_map, layer_title
 from sclapa_cli.report.style import (
+    PRINT_DPI,
     cluster_colours,
     figure_format,
     house_style,
@@ -37,7 +38,7 @@ def plot_gene(
         if len(colours) > MOST_ROWS:
             cause = f"'{by}' has {len(colours):,} groups, over the limit of {MOST_ROWS}"
             raise DataError(cause, "Give coarser groups with --labels")
-        save_figure(gene_figure(genes.view(genes.find(name), groups), colours), output)
+        save_figure(gene_figure(genes.view(genes.find(name), groups), colours), output, PRINT_DPI)
 
 
 def plot_umap(
@@ -56,7 +57,7 @@ def plot_umap(
         else:
             rows, positions = match_cells(cells.index, levels.index)
             figure = level_umap(points[rows], levels.to_numpy()[positions], by, UMAP_INCHES)
-        save_figure(figure, output)
+        save_figure(figure, output, PRINT_DPI)
 
 
 def _open(folder: Path, output: Path, labels: Path | None, runtime: Runtime) -> FolderResults:

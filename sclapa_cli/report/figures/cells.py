@@ -60,6 +60,7 @@ def level_umap(points: np.ndarray, levels: np.ndarray, title: str, side: float) 
 def _map_axes(figure: Figure, left: float, bottom: float, side: float, title: str) -> Axes:
     axes = add_axes(figure, left + 0.08, bottom + 0.03, side - 0.16, side - 0.16)
     axes.set(title=title, xticks=[], yticks=[])
+    axes.margins(0.07)
     axes.set_aspect("equal", adjustable="datalim")
     axes.spines[:].set(visible=True, color=FAINT)
     return axes
@@ -72,11 +73,14 @@ def _scatter(axes: Axes, points: np.ndarray, side: float, **shading: Any) -> Pat
 
 def _name_groups(axes: Axes, panel: Panel) -> None:
     """Write each name at the cell nearest its group's middle, moved up if that spot is taken."""
-    gap = 0.06 * np.ptp(panel.points, axis=0).max()
+    gap = 0.05 * np.ptp(panel.points, axis=0).max()
     taken: list[np.ndarray] = []
     for name in pd.unique(panel.groups):
         points = panel.points[panel.groups == name]
-        place = points[np.abs(points - np.median(points, axis=0)).sum(axis=1).argmin()]
+        distances = np.abs(points - np.median(points, axis=0)).sum(axis=1)
+        place = points[distances.argmin()]
+        if np.median(distances) < gap / 3:  # the name would cover the whole group
+            place = place + np.array([0, 0.7 * gap])
         while any((np.abs(place - other) < gap).all() for other in taken):
             place = place + np.array([0, gap / 2])
         taken.append(place)

@@ -89,6 +89,8 @@ def _layer_maps(results: Results, fused_map: pd.DataFrame, colours: dict[str, st
     if len(maps[0]) < len(fused_map):
         caption += f" Those of single layers show a sample of {whole(len(maps[0]))} cells."
     caption += " Distances between islands mean little."
+    if (results.summaries.get("cluster", {}).get("usage") or {}).get("splits"):
+        caption += " Clusters that differ only in site usage share a number, and may overlap here."
     side = min(PAGE_WIDTH / len(panels), HALF_WIDTH)
     return picture(umaps(panels, colours, side, named=True), "UMAPs.", caption)
 

@@ -34,8 +34,9 @@ def section(results: Results) -> Section | None:
             cocluster_plots.heatmaps(pictures),
             "Cell clusters by feature clusters.",
             "A row pools a few cells of one cluster, and a column is a feature. Clusters that "
-            "match show the same pattern in the source (the reference) and in the target. "
-            "Unlinked features are those that only the target has.",
+            "match show the same pattern in the source (the reference) and in the target."
+            + " Unlinked features are the target's own."
+            * ("unlinked" in pictures.heatmaps),
         )
     )
     beside: list[Block] = []

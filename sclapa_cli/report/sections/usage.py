@@ -68,9 +68,9 @@ def condition_section(results: Results) -> Section | None:
         table.sort_values("p_value", kind="stable") for table in (tables.genes, tables.sites)
     )
     page.blocks += marker_tables(genes, sites, comparisons, marker_colours(results), "changed")
+    changed = counted(genes["gene_id"].nunique(), "gene") if len(genes) else "no gene"
     page.findings.append(
-        f"Between {condition} and {reference}, expression differs within at least one cluster "
-        f"for {counted(genes['gene_id'].nunique(), 'gene')}."
+        f"Within clusters, the expression of {changed} differs between {condition} and {reference}."
     )
     if results.summaries["markers"]["usage_tested"]:
         page.blocks.append(Heading(f"3′ ends in {condition} against {reference}"))
@@ -134,7 +134,8 @@ def _findings(best: pd.DataFrame, quiet: pd.DataFrame, comparisons: list[dict]) 
         f"most clearly for {listed(list(best['gene_name'][:3]))}."
     )
     if len(quiet):
-        text += f" Gene counts alone would miss {whole(len(quiet))} of them."
+        missed = "all" if len(quiet) == len(best) else whole(len(quiet))
+        text += f" Gene counts alone would miss {'it' if len(best) == 1 else f'{missed} of them'}."
     trends = []
     for word, direction, other in (
         ("shorter", "shortening", "lengthening"),
