@@ -8,6 +8,7 @@ import pandas as pd
 from sclapa_cli.clustering.subtypes import UsageSplit
 
 BORDER_CELLS = 0.02  # share of cells that moves between two runs of one method as well
+MOST_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,18 @@ def describe_changes(
     joined = targets[targets.duplicated("fused", keep=False)].groupby("fused")["genes"]
     moved = len(names) - int(pd.concat([sources, targets]).drop_duplicates()["count"].sum())
     acts = [
-        *(f"split cluster {x.parent} into {x.parent}a and {x.parent}b by usage" for x in splits),
-        *(f"divided gene cluster {gene} into clusters {_listed(x)}" for gene, x in divided),
-        *(f"joined gene clusters {_listed(x)} into cluster {fused}" for fused, x in joined),
+        *_brief(
+            [f"split cluster {x.parent} into {x.parent}a and {x.parent}b by usage" for x in splits],
+            "made {} usage splits",
+        ),
+        *_brief(
+            [f"divided gene cluster {gene} into clusters {_listed(x)}" for gene, x in divided],
+            "divided {} gene clusters",
+        ),
+        *_brief(
+            [f"joined gene clusters {_listed(x)} into cluster {fused}" for fused, x in joined],
+            "joined gene clusters in {} places",
+        ),
     ]
     movement = f"{moved:,} of {len(names):,} cells"
     if acts or moved > BORDER_CELLS * len(names):
@@ -40,6 +50,10 @@ def describe_changes(
     but = f", but for {movement} at their borders" * bool(moved)
     statement = f"{other_layers} changed nothing: genes alone give the same clusters{but}."
     return Changes(moved, False, statement)
+
+
+def _brief(acts: list[str], counted: str) -> list[str]:
+    return acts if len(acts) <= MOST_LISTED else [counted.format(len(acts))]
 
 
 def _numeric(names: pd.Series) -> pd.Series:

@@ -1,7 +1,8 @@
 """Merging the pieces of an over-clustered graph until every remaining border is a real one."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,11 +10,15 @@ from scipy import sparse
 from sclapa_cli.clustering.louvain import pool
 from sclapa_cli.clustering.valleys import valley_between
 
-# The more alike two clusters are, the deeper the valley must be that keeps them apart: its depth
-# times their `contrast` must reach LEAST_DISTINCTION. A sure fivefold valley always suffices.
-LEAST_DISTINCTION = 0.55
+# The more alike two clusters are, the deeper the valley must be that keeps them apart: its
+# greatest plausible depth times their `contrast` must reach LEAST_DISTINCTION, and the graph must
+# agree, with at most MOST_CROSSING of the smaller one's links leading to the other. A sure valley
+# of SUFFICIENT_DEPTH parts any two.
+LEAST_DISTINCTION = 0.4
+MOST_CROSSING = 0.09
 SUFFICIENT_DEPTH = np.log(5)
 SURE_Z = 4
+FIRST_Z = 3.3  # some valley must reach this: among few cells, the search finds 2.5 by chance
 NO_DEPTH = 0.05  # valleys shallower than this count as equal
 LEAST_CELLS = 5
 ENOUGH_CELLS = 2000  # of the smaller cluster, to measure a valley
@@ -24,28 +29,17 @@ BORDER_SHARE = 0.5  # of a cluster's strongest link: a weaker one passes through
 class _Cluster:
     cells: np.ndarray
     centre: np.ndarray
-    spread: float  # the variance of its pieces' centres, less their sampling error
+    uncertainty: float  # the centre's expected squared error
 
     @classmethod
-    def of_piece(cls, cells: np.ndarray, points: np.ndarray) -> "_Cluster":
+    def of(cls, cells: np.ndarray, points: np.ndarray) -> "_Cluster":
         own = points[cells]
-        return cls(cells, own.mean(axis=0), -float(own.var(axis=0).sum()) / len(cells))
-
-    def square_to(self, other: "_Cluster") -> float:
-        return float(np.square(self.centre - other.centre).sum())
+        return cls(cells, own.mean(axis=0), float(own.var(axis=0).sum()) / len(cells))
 
     def contrast(self, other: "_Cluster") -> float:
-        """The mean squared distance from its pieces' centres to those of the other."""
-        return max(self.square_to(other) + self.spread + other.spread, np.finfo(float).eps)
-
-    def ward_cost(self, other: "_Cluster") -> float:
-        return self.square_to(other) / (1 / len(self.cells) + 1 / len(other.cells))
-
-    def joined(self, other: "_Cluster") -> "_Cluster":
-        cells = np.concatenate([self.cells, other.cells])
-        own, rest = len(self.cells) / len(cells), len(other.cells) / len(cells)
-        spread = own * self.spread + rest * other.spread + own * rest * self.square_to(other)
-        return _Cluster(cells, own * self.centre + rest * other.centre, spread)
+        """The squared distance between the centres, without what sampling adds to it."""
+        square = float(np.square(self.centre - other.centre).sum())
+        return max(square - self.uncertainty - other.uncertainty, np.finfo(float).eps)
 
 
 def merge_pieces(
@@ -55,20 +49,22 @@ def merge_pieces(
 
     With `wanted`, stop at that many clusters, or go on to it by Ward's criterion.
     """
-    clusters = [_Cluster.of_piece(cells, points) for cells in members_of(pieces)]
+    clusters = [_Cluster.of(cells, points) for cells in members_of(pieces)]
     links = pool(graph, pieces)
-
-    @cache
-    def rank(first: _Cluster, second: _Cluster) -> tuple[bool, float]:
-        distinct, distinction = _judge(first, second, points)
-        return distinct, first.ward_cost(second) if distinct else distinction
-
+    judge = cache(partial(_judge, points=points))
     while len(clusters) > (wanted or 1):
-        borders = _borders(links, clusters)
-        (distinct, _), kept, gone = min((rank(clusters[i], clusters[j]), i, j) for i, j in borders)
-        if distinct and wanted is None:
+        allowed = links.sum(axis=1) * MOST_CROSSING
+        verdicts = {
+            (i, j): judge(clusters[i], clusters[j], links[i, j] > min(allowed[i], allowed[j]))
+            for i, j in _borders(links, clusters)
+        }
+        kept, gone = min(verdicts, key=verdicts.__getitem__)
+        if verdicts[kept, gone].distinct and wanted is None:
+            if max(verdict.z for verdict in verdicts.values()) < FIRST_Z:
+                return np.zeros_like(pieces)
             break
-        clusters[kept] = clusters[kept].joined(clusters.pop(gone))
+        cells = np.concatenate([clusters[kept].cells, clusters.pop(gone).cells])
+        clusters[kept] = _Cluster.of(cells, points)
         links[kept] += links[gone]
         links[:, kept] += links[:, gone]
         links = np.delete(np.delete(links, gone, 0), gone, 1)
@@ -78,25 +74,32 @@ def merge_pieces(
     return labels
 
 
-def _judge(first: _Cluster, second: _Cluster, points: np.ndarray) -> tuple[bool, float]:
-    """Whether two clusters are distinct, and their valley's depth times their contrast."""
+class _Verdict(NamedTuple):
+    """Sorts borders in the order in which to remove them."""
+
+    distinct: bool
+    cost: float
+    z: float
+
+
+def _judge(first: _Cluster, second: _Cluster, entangled: bool, points: np.ndarray) -> _Verdict:
     contrast, smaller = first.contrast(second), min(len(first.cells), len(second.cells))
     if smaller < LEAST_CELLS:
-        return False, NO_DEPTH * contrast
+        return _Verdict(False, NO_DEPTH * contrast, 0)
     step = max(1, smaller // ENOUGH_CELLS)
     valley = valley_between(points[first.cells[::step]], points[second.cells[::step]])
-    distinction = max(valley.depth, NO_DEPTH) * contrast
     sufficient = valley.z >= SURE_Z and valley.depth >= SUFFICIENT_DEPTH
-    return sufficient or (valley.is_real and distinction >= LEAST_DISTINCTION), distinction
+    marked = valley.is_real and valley.greatest_depth * contrast >= LEAST_DISTINCTION
+    if sufficient or (marked and not entangled):
+        return _Verdict(True, contrast / (1 / len(first.cells) + 1 / len(second.cells)), valley.z)
+    return _Verdict(False, max(valley.depth, NO_DEPTH) * contrast, valley.z)
 
 
 def _borders(links: np.ndarray, clusters: list[_Cluster]) -> list[tuple[int, int]]:
     """The pairs that adjoin in the graph. A cluster with no link adjoins the nearest one."""
-    volumes = np.maximum(links.sum(axis=1), np.finfo(float).tiny)
-    shares = links / np.minimum.outer(volumes, volumes)
-    np.fill_diagonal(shares, 0)
-    strongest = shares.max(axis=1)
-    adjoin = (shares > 0) & (shares >= BORDER_SHARE * np.minimum.outer(strongest, strongest))
+    cuts = links - np.diag(links.diagonal())
+    strongest = cuts.max(axis=1)
+    adjoin = (cuts > 0) & (cuts >= BORDER_SHARE * np.minimum.outer(strongest, strongest))
     centres = np.array([cluster.centre for cluster in clusters])
     for alone in np.flatnonzero(strongest == 0):
         squares = np.square(centres - centres[alone]).sum(axis=1)

@@ -11,6 +11,7 @@ from sclapa_cli.clustering.merging import LEAST_CELLS, members_of, merge_pieces
 from sclapa_cli.clustering.options import ClusterOptions
 from sclapa_cli.clustering.paper_methods import by_size, paper_clusters
 from sclapa_cli.errors import DataError
+from sclapa_cli.parallel import chunks
 from sclapa_cli.similarity.metrics.distances import nearest_in
 from sclapa_cli.similarity.square import Matrix, neighbour_matrix
 from sclapa_cli.similarity.usage import membership
@@ -19,6 +20,7 @@ Communities = Callable[[sparse.csr_matrix, float, int], np.ndarray]
 
 PIECE_RESOLUTION = 1.5  # high enough that a piece seldom spans two populations
 VOTES = 3
+VOTERS = 20_000  # cells at a time
 MOST_CLUSTERS = 500
 STRONGEST_LINKS = 30  # of each cell, which Leiden takes from the paper's complete graph
 
@@ -34,6 +36,8 @@ def partition(
         )
     if wanted and wanted > (most := min(graph.shape[0], MOST_CLUSTERS)):
         raise DataError(f"its cells can form at most {most} clusters, not {wanted}", "Lower -k")
+    if wanted == 1:
+        return np.zeros(graph.shape[0], int)
     if isinstance(graph, np.ndarray):
         graph = _strongest_links(graph)
     communities = louvain if method == "louvain" else leiden
@@ -78,11 +82,12 @@ def _populations(
 
 
 def _tidied(labels: np.ndarray, graph: sparse.csr_matrix) -> np.ndarray:
-    """Move each cell to the cluster that it is most linked to: its piece had only a part of it."""
+    """Move each cell to the cluster that it is most linked to, but wear no cluster away."""
     for _ in range(VOTES):
-        votes = graph @ membership(labels) + np.finfo(np.float32).tiny * membership(labels)
-        chosen = np.asarray(votes.argmax(axis=1)).ravel()
-        if len(np.unique(chosen)) <= labels.max():
-            break
-        labels = chosen
+        members = membership(labels)
+        votes = graph @ members + np.finfo(np.float32).tiny * members
+        blocks = (votes[start:stop].toarray() for start, stop in chunks(len(labels), VOTERS))
+        chosen = np.concatenate([block.argmax(axis=1) for block in blocks])
+        staying = np.bincount(labels, chosen == labels)
+        labels = np.where(staying[labels] < LEAST_CELLS, labels, chosen)
     return labels

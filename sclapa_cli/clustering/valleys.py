@@ -11,6 +11,9 @@ import numpy as np
 
 HALF_WINDOW = 0.15  # of the way from one group's median to the other's
 PLACES = np.linspace(0.25, 0.75, 11)  # of the middle window on that way
+CENTRES = np.stack([np.zeros_like(PLACES), np.ones_like(PLACES), PLACES])
+WINDOWS = np.stack([CENTRES - HALF_WINDOW, CENTRES + HALF_WINDOW])
+CONTRAST = np.stack([1 - PLACES, PLACES, -np.ones_like(PLACES)])  # of the windows' log counts
 LEAST_Z = 2.5
 LEAST_DEPTH = 0.5  # two equal normal populations leave this valley at 3.1 deviations apart
 BISECTIONS = 20
@@ -19,11 +22,16 @@ BISECTIONS = 20
 @dataclass(frozen=True)
 class Valley:
     depth: float  # the natural log of expected over observed cells
-    z: float  # the signed root of the likelihood ratio against log-concavity
+    z: float  # the signed root of the likelihood ratio against log-concavity; 0 if shallow
 
     @property
     def is_real(self) -> bool:
-        return self.z >= LEAST_Z and self.depth >= LEAST_DEPTH
+        return self.z >= LEAST_Z
+
+    @property
+    def greatest_depth(self) -> float:
+        """The upper confidence bound of a real valley, whose standard error is depth / z."""
+        return self.depth * (1 + LEAST_Z / self.z)
 
 
 def valley_between(first: np.ndarray, second: np.ndarray) -> Valley:
@@ -51,30 +59,31 @@ def _towards(own: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 def valley_along(lower: np.ndarray, upper: np.ndarray) -> Valley:
     """The deepest valley between the medians of two groups of positions on a line."""
-    if not len(lower) or not len(upper) or np.median(upper) <= np.median(lower):
+    if not len(lower) or not len(upper):
         return Valley(0.0, 0.0)
-    start, stop = np.median(lower), np.median(upper)
-    positions = np.sort(np.concatenate([lower, upper]) - start) / (stop - start)
-    centres = np.concatenate([[0, 1], PLACES])
-    counts = np.searchsorted(positions, centres + HALF_WINDOW) + 0.5
-    counts -= np.searchsorted(positions, centres - HALF_WINDOW)
-    windows = np.stack(np.broadcast_arrays(counts[0], counts[1], counts[2:]))
-    contrast = np.stack([1 - PLACES, PLACES, -np.ones_like(PLACES)])
-    cautious = windows + np.array([[0], [0], [0.5]])  # an empty window is not infinitely deep
-    depths = (contrast * np.log(cautious)).sum(axis=0)
-    return Valley(float(depths.max()), float(_signed_roots(windows, contrast).max()))
+    lower, upper = np.sort(lower), np.sort(upper)
+    start, stop = (
+        side[(len(side) - 1) // 2] / 2 + side[len(side) // 2] / 2 for side in (lower, upper)
+    )
+    if stop <= start:
+        return Valley(0.0, 0.0)
+    edges = start + (stop - start) * WINDOWS
+    below = np.searchsorted(lower, edges) + np.searchsorted(upper, edges)
+    counts = below[1] - below[0] + 0.5  # an empty window is not infinitely deep
+    depth = float((CONTRAST * np.log(counts + 0.5 * (CONTRAST < 0))).sum(axis=0).max())
+    return Valley(depth, float(_signed_roots(counts).max()) if depth >= LEAST_DEPTH else 0.0)
 
 
-def _signed_roots(counts: np.ndarray, contrast: np.ndarray) -> np.ndarray:
-    """For each column of Poisson counts, the evidence that Σ contrast · log(mean) exceeds 0.
+def _signed_roots(counts: np.ndarray) -> np.ndarray:
+    """For each column of Poisson counts, the evidence that Σ CONTRAST · log(mean) exceeds 0.
 
-    The best means on the boundary are counts − λ·contrast, and bisection finds λ.
+    The best means on the boundary are counts − λ·CONTRAST, and bisection finds λ.
     """
-    low, high = -counts[2], (counts[:2] / contrast[:2]).min(axis=0)
+    low, high = -counts[2], (counts[:2] / CONTRAST[:2]).min(axis=0)
     for _ in range(BISECTIONS):
         middle = (low + high) / 2
-        means = counts - middle * contrast
-        above = (contrast * np.log(means)).sum(axis=0) > 0
+        means = counts - middle * CONTRAST
+        above = (CONTRAST * np.log(means)).sum(axis=0) > 0
         low, high = np.where(above, middle, low), np.where(above, high, middle)
     deviance = 2 * (counts * np.log(counts / means)).sum(axis=0)
     return np.sign(middle) * np.sqrt(np.maximum(deviance, 0))

@@ -28,6 +28,7 @@ class Fused:
     joint: np.ndarray
     preset: str
     sites: AnnData | None  # counts of the 3′ UTR sites of multi-site genes
+    too_shallow: bool = False  # cells differ only in which few molecules were sampled
 
 
 def write_fused(fused: Fused, path: Path, record: dict[str, Any]) -> None:
@@ -50,6 +51,7 @@ def write_fused(fused: Fused, path: Path, record: dict[str, Any]) -> None:
     }
     content.uns["fusion"] = {
         "preset": fused.preset,
+        "too_shallow": fused.too_shallow,
         "layers": list(fused.weights),
         "weights": list(fused.weights.values()),
     }
@@ -100,4 +102,5 @@ def _read(file: h5py.File, sites: bool) -> Fused:
         joint=part(f"obsm/X_{JOINT}"),
         preset=about["preset"],
         sites=AnnData(part("X"), obs=cells[[]], var=var) if len(var) else None,
+        too_shallow=bool(about["too_shallow"]),
     )

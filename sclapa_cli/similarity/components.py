@@ -9,7 +9,7 @@ from sclapa_cli.parallel import chunks, thread_map
 
 KRYLOV_STEPS = 6  # enough for every component that stands clear of the noise
 SPARE_VECTORS = 2
-CELLS_PER_BLOCK = 4096
+CELLS_PER_BLOCK = 2048
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """One layer as principal components, with a measure of how much of them is signal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
@@ -19,7 +21,7 @@ from sclapa_cli.similarity.components import (
 from sclapa_cli.similarity.normalising import Moments, Normaliser, Scaler, Values
 from sclapa_cli.similarity.options import FusionOptions
 
-FITTED_CELLS = 50_000  # features and axes are learnt from this many; all cells are projected
+FITTED_CELLS = 40_000  # features and axes are learnt from this many; all cells are projected
 CELLS_PER_COMPONENT = 6  # with fewer, components describe single cells
 PEAK_NAME = r".+[:_-]\d{3,}[_-]\d{3,}"
 PEAKS_PER_FEATURE = 10  # a peak tells so little that this many stand for one variable gene
@@ -36,44 +38,50 @@ class Embedding:
     features_used: int
 
 
-def embed(layer: AnnData, options: FusionOptions, seed: int) -> Embedding:
-    """Normalise a layer of any kind, choose its features and take its principal components."""
-    kind = normalising.kind_of_values(layer.X)
-    peaks = layer.X.nnz > 0 and bool(
-        layer.var_names.astype(str).str.fullmatch(PEAK_NAME).all()
-        or layer.X.data.min() == layer.X.data.max()
-    )
-    fitted = _sample(layer.X, FITTED_CELLS, seed)
-    normaliser, scaler = _fit(fitted, kind, options.variable_features, peaks=peaks)
-    scaled = scaler(normaliser(fitted))
+def embed(layer: AnnData, options: FusionOptions, seed: int, *, rated: bool = True) -> Embedding:
+    """Normalise a layer of any kind, choose its features and take its principal components.
+
+    Its reliability is NaN unless it is to be `rated`.
+    """
+    values, everyone = layer.X, np.arange(layer.n_obs)
+    if not values.nnz:
+        raise DataError("all its values are zero", "Check that it is the right matrix")
+    kind = normalising.kind_of_values(values)
+    peaks = bool(layer.var_names.astype(str).str.fullmatch(PEAK_NAME).all())
+    peaks |= bool(values.data.min() == values.data.max())
+    fitted = sample_rows(layer.n_obs, FITTED_CELLS, seed)
+    normaliser, scaler = _fit(values, fitted, kind, options.variable_features, peaks=peaks)
+    scaled = sparse.vstack(_by_block(lambda x: scaler(normaliser(x)), values, fitted), "csr")
     count = min(options.components, max(2, layer.n_obs // CELLS_PER_COMPONENT))
     axes = principal_axes(scaled, count, seed)
-    if fitted is layer.X:
+    if len(fitted) == layer.n_obs:
         components = axes(scaled)
     else:
-        blocks = thread_map(
-            lambda rows: axes(scaler(normaliser(layer.X[slice(*rows)]))),
-            chunks(layer.n_obs, CELLS_PER_BLOCK),
-        )
-        components = np.concatenate(blocks)
+        components = np.vstack(_by_block(lambda x: axes(scaler(normaliser(x))), values, everyone))
+    detected = np.diff(values.indptr)
     if peaks:  # a peak is seen or not, so scaling by depth does not remove depth
-        components = without(np.log1p(np.diff(layer.X.indptr)), components)
-    trust = reliability(scaled, np.diff(fitted.indptr), seed)
+        components = without(np.log1p(detected), components)
+    trust = reliability(scaled, detected[fitted], seed) if rated else np.nan
     return Embedding(components.astype(np.float32), trust, kind, normaliser, scaled.shape[1])
 
 
-def _sample(values: sparse.csr_matrix, most: int, seed: int) -> sparse.csr_matrix:
-    return values if values.shape[0] <= most else values[sample_rows(values.shape[0], most, seed)]
+def _by_block(
+    function: Callable[[sparse.csr_matrix], Any], values: sparse.csr_matrix, rows: np.ndarray
+) -> list[Any]:
+    """Apply `function` to blocks of `rows`, so that no copy of the whole matrix is made."""
+    blocks = chunks(len(rows), CELLS_PER_BLOCK)
+    return thread_map(lambda bounds: function(values[rows[slice(*bounds)]]), blocks)
 
 
 def _fit(
-    values: sparse.csr_matrix, kind: Values, count: int, *, peaks: bool
+    values: sparse.csr_matrix, rows: np.ndarray, kind: Values, count: int, *, peaks: bool
 ) -> tuple[Normaliser, Scaler]:
     depth = None
-    if kind != "normalised" and values.nnz:
+    if kind != "normalised":
         totals = normalising.row_totals(values)
         depth = float(np.median(totals[totals > 0]))
-    moments = Moments.of(Normaliser(depth)(values))
+    sums = _by_block(lambda block: Moments.sums(Normaliser(depth)(block)), values, rows)
+    moments = Moments.of(np.sum(sums, axis=0), len(rows))
     if peaks:
         features = normalising.common_features(moments, count * PEAKS_PER_FEATURE)
     else:

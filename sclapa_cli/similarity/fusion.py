@@ -26,6 +26,8 @@ from sclapa_cli.similarity.usage import has_usage, utr_counts
 
 LEAST_CELLS = 3
 CELLS_PER_NEIGHBOUR = 6  # in a small data set, more neighbours would span its populations
+FEW_FEATURES = 30  # in the median cell: single molecules then make gaps between cells
+NO_SIGNAL = 0.02  # reliability
 CARRIED_COLUMNS = ("sample", "condition")
 
 
@@ -53,7 +55,7 @@ def fuse_layers(
     prepared = []
     for (name, content), metric in zip(layers.items(), chosen, strict=True):
         with blame(name), progress.task(f"Finding the components of {name}"):
-            prepared.append(_prepare(name, content, metric, options, seed))
+            prepared.append(_prepare(name, content, metric, options, preset, seed))
     prepared = [_with_empty_cells_placed(layer, prepared[0]) for layer in prepared]
     if options.harmony:
         with progress.task(f"Correcting for {options.batch_column} with Harmony"):
@@ -63,13 +65,14 @@ def fuse_layers(
             ]
     weights = dict(zip(layers, _weights(prepared, options, preset).tolist(), strict=True))
     if preset == "paper":
-        graph, first_graph = _exact_graph(prepared, options, seed), None
+        graph, first_graph, sites = _exact_graph(prepared, options, seed), None, None
     else:
         graph, first_graph = _sparse_graphs(prepared, list(weights.values()), options, seed)
+        sites = next((utr_counts(x) for x in layers.values() if has_usage(x)), None)
     components = {layer.name: layer.components for layer in prepared}
     joint = side_by_side(components, weights, directions)
-    sites = next((utr_counts(x) for x in layers.values() if has_usage(x)), None)
-    fused = Fused(cells, graph, first_graph, components, weights, joint, preset, sites)
+    shallow = preset != "paper" and all(map(_too_shallow, prepared))
+    fused = Fused(cells, graph, first_graph, components, weights, joint, preset, sites, shallow)
     return fused, [_account(layer, weights[layer.name], preset) for layer in prepared]
 
 
@@ -105,14 +108,19 @@ def _metrics(
 
 
 def _prepare(
-    name: str, content: AnnData, metric: Metric | None, options: FusionOptions, seed: int
+    name: str,
+    content: AnnData,
+    metric: Metric | None,
+    options: FusionOptions,
+    preset: str,
+    seed: int,
 ) -> _Layer:
     if content.X is None:
         given = distances_in(content)
         if options.harmony:
             raise DataError("--harmony cannot correct distances", "Give the layer's matrix")
         return _Layer(name, content, metric, given.components, given.reliability, given)
-    embedding = embed(content, options, seed)
+    embedding = embed(content, options, seed, rated=preset != "paper")
     return _Layer(name, content, metric, embedding.components, embedding.reliability, embedding)
 
 
@@ -124,6 +132,13 @@ def _with_empty_cells_placed(layer: _Layer, first: _Layer) -> _Layer:
     components = layer.components.copy()
     components[~filled] = known[~filled] @ np.linalg.lstsq(known[filled], components[filled])[0]
     return replace(layer, components=components)
+
+
+def _too_shallow(layer: _Layer) -> bool:
+    values = layer.content.X
+    if values is None or values.nnz == np.prod(values.shape):
+        return False
+    return layer.reliability < NO_SIGNAL and bool(np.median(np.diff(values.indptr)) < FEW_FEATURES)
 
 
 def _weights(layers: list[_Layer], options: FusionOptions, preset: str) -> np.ndarray:
@@ -154,12 +169,16 @@ def _sparse_graphs(
 ) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
     """The fused graph, and that of the first layer alone."""
     count = min(options.neighbours, max(2, len(layers[0].components) // CELLS_PER_NEIGHBOUR))
-    nearest = []
-    for layer in layers:
-        with blame(layer.name), progress.task(f"Finding neighbours in {layer.name}"):
-            nearest.append(_nearest(layer, count, seed))
+    nearest = {}
+    for at, layer in enumerate(layers):
+        if weights[at] or not at:
+            with blame(layer.name), progress.task(f"Finding neighbours in {layer.name}"):
+                nearest[at] = _nearest(layer, count, seed)
     with progress.task("Fusing the layers"):
-        return fuse_sparsely(nearest, weights), fuse_sparsely(nearest[:1], [1.0])
+        alone = fuse_sparsely([nearest[0]], [1.0])
+        if len(nearest) == 1:
+            return alone, alone
+        return fuse_sparsely(list(nearest.values()), [weights[at] for at in nearest]), alone
 
 
 def _nearest(layer: _Layer, count: int, seed: int) -> Nearest:
@@ -187,5 +206,6 @@ def _account(layer: _Layer, weight: float, preset: str) -> dict[str, Any]:
             "features": layer.content.n_vars,
             "features_used": layer.content.n_vars if whole else source.features_used,
         }
-    signal = {"components": layer.components.shape[1], "reliability": layer.reliability}
+    reliability = None if preset == "paper" else layer.reliability
+    signal = {"components": layer.components.shape[1], "reliability": reliability}
     return {"name": layer.name, **treatment, **signal, "weight": weight}

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-RELIABILITY_RANGE = (0.001, 0.95)  # keeps the odds finite, and pure noise from weighing nothing
+RELIABILITY_RANGE = (0.001, 0.95)  # keeps the odds finite, and alike if all layers are noise
+NEGLIGIBLE_ODDS = 0.02  # of the best layer's: such a layer could only move borders at random
 TINY = np.finfo(np.float32).tiny
 
 
@@ -12,6 +13,7 @@ def layer_weights(reliabilities: Sequence[float]) -> np.ndarray:
     """Weights that sum to 1, in proportion to each layer's signal over its noise."""
     shares = np.clip(reliabilities, *RELIABILITY_RANGE)
     odds = shares / (1 - shares)
+    odds[odds < NEGLIGIBLE_ODDS * odds.max()] = 0
     return odds / odds.sum()
 
 
@@ -33,4 +35,4 @@ def side_by_side(
     view: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
     """One `view` of each weighted layer, so that squared distances add up by weight."""
-    return np.hstack([np.float32(w**0.5) * view(components[name]) for name, w in weights.items()])
+    return np.hstack([np.float32(w**0.5) * view(components[x]) for x, w in weights.items() if w])

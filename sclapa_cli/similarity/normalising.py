@@ -53,15 +53,17 @@ class Moments:
     means: np.ndarray
     variances: np.ndarray
 
+    @staticmethod
+    def sums(values: sparse.csr_matrix) -> np.ndarray:
+        """Each feature's sums of its non-zero values to the powers 0, 1 and 2."""
+        data = values.data.astype(np.float64)
+        features = values.indices.astype(np.intp)
+        return np.array([np.bincount(features, x, values.shape[1]) for x in (None, data, data**2)])
+
     @classmethod
-    def of(cls, values: sparse.csr_matrix) -> "Moments":
-        ones = np.ones(values.shape[0])
-        sums = values.astype(np.float64)
-        means = ones @ sums / len(ones)
-        np.square(sums.data, out=sums.data)
-        variances = np.maximum(ones @ sums / len(ones) - means**2, 0)
-        sums.data[:] = 1
-        return cls(ones @ sums, means, variances)
+    def of(cls, sums: np.ndarray, n_cells: int) -> "Moments":
+        means = sums[1] / n_cells
+        return cls(sums[0], means, np.maximum(sums[2] / n_cells - means**2, 0))
 
     def usable(self) -> np.ndarray:
         varies = self.variances > np.finfo(np.float32).eps * self.means**2

@@ -25,6 +25,8 @@ from sclapa_cli.options import Runtime
 from sclapa_cli.similarity.geometry import positions, side_by_side
 from sclapa_cli.similarity.usage import gene_numbers
 
+TOO_SHALLOW = "The cells hold too few molecules to show populations, so they form one cluster."
+
 log = logging.getLogger(__name__)
 
 
@@ -48,6 +50,7 @@ def cluster(fused: Path, output: Path, options: ClusterOptions, runtime: Runtime
         "method": options.method_under(content.preset),
         "preset": content.preset,
         "clusters": len(sizes),
+        "too_shallow": content.too_shallow,
         "cluster_sizes": {x: int(sizes[x]) for x in sorted(sizes.index, key=_reading_order)},
         "layer_weights": content.weights,
         "usage": {
@@ -67,6 +70,9 @@ def _partitions(
     fused: Fused, options: ClusterOptions, seed: int
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Labels of the fused graph, and of the first layer alone where that has a graph."""
+    if fused.too_shallow and options.clusters is None and options.resolution is None:
+        log.warning("%s Give -k or --resolution to divide them anyway.", TOO_SHALLOW)
+        options = dataclasses.replace(options, clusters=1)
     with progress.task("Clustering the fused graph"):
         points = side_by_side(fused.components, fused.weights, positions)
         labels = partition(fused.graph, points, options, fused.preset, seed)
@@ -114,7 +120,7 @@ def _describe(split: UsageSplit, sites: AnnData) -> dict[str, Any]:
 def _genes_alone(table: pd.DataFrame, subtypes: Subtypes, fused: Fused) -> dict[str, Any]:
     others = list(fused.weights)[1:]
     subject = "The poly(A) layer"
-    if fused.sites is None or len(others) > 1:
+    if others != ["pa"] and (fused.sites is None or len(others) > 1):
         subject = f"Fusing with {' and '.join(others) or 'no other layer'}"
     gene_names = table["gene_cluster"].to_numpy()
     changes = describe_changes(subtypes.names, gene_names, subtypes.splits, subject)
