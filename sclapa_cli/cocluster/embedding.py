@@ -38,12 +38,12 @@ class Components:
         so they show structure that is too faint to be found from these cells alone.
         """
         if known is None or not known.size:
-            return _shrunk(*self._own[:2], self._edge, least)
+            return _shrunk(self._own, self._edge, least)
         along = self._residuals @ known
         edge = NOISE_MARGIN * np.linalg.norm(self._noise @ known, 2)
-        guided = _shrunk(*np.linalg.svd(along, full_matrices=False)[:2], edge, 0)
+        guided = _shrunk(np.linalg.svd(along, full_matrices=False), edge, 0)
         rest = self._svd(self._residuals - along @ known.T, MAX_COMPONENTS)
-        return np.hstack([guided, _shrunk(*rest[:2], self._edge, least - guided.shape[1])])
+        return np.hstack([guided, _shrunk(rest, self._edge, least - guided.shape[1])])
 
     def _svd(self, values: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
         return randomized_svd(values, min(count, *values.shape), n_iter=5, random_state=self._seed)
@@ -67,7 +67,9 @@ def _residuals(matrix: Shares) -> np.ndarray:
     return shares / (shares.std() or 1)
 
 
-def _shrunk(cells: np.ndarray, strengths: np.ndarray, edge: float, least: int) -> np.ndarray:
+def _shrunk(svd: tuple[np.ndarray, ...], edge: float, least: int) -> np.ndarray:
+    """The components above the noise `edge`, or at `least` so many, at their signal's size."""
+    cells, strengths, _ = svd
     kept = max(least, int((strengths > edge).sum()))
     signal = strengths[:kept] ** 2 - edge**2
     return cells[:, :kept] * np.sqrt(np.maximum(signal, NOISE_SHARE * edge**2))

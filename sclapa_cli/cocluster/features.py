@@ -11,7 +11,9 @@ USUAL_CEILING = 20  # the paper's; raised to twice the number of cell clusters
 ENOUGH_INFORMATION = 0.98  # of the most that any number of clusters keeps
 ROUNDS = 15
 
-# A matrix's weight, and its p(feature, cell cluster).
+# For each of some matrices, its weight, its values and its cell clusters.
+Weighted = list[tuple[float, Shares, np.ndarray]]
+# For each, its weight and its p(feature, cell cluster).
 Profiles = list[tuple[float, np.ndarray]]
 
 
@@ -22,13 +24,10 @@ def cluster_features(profiles: Profiles, count: int, starts: int, seed: int) -> 
     return max(tries, key=lambda clusters: _kept(profiles, clusters))
 
 
-def held_out_information(
-    matrices: list[tuple[float, Shares, np.ndarray]], seed: int
-) -> dict[int, float]:
+def held_out_information(matrices: Weighted, seed: int) -> dict[int, float]:
     """For each number of feature clusters, the information that they keep about unseen cells.
 
-    `matrices` holds each one's weight, values and cell clusters. Features are clustered on half
-    of the cells and scored on the other half, both ways round.
+    Features are clustered on half of the cells and scored on the other half, both ways round.
     """
     rng = np.random.default_rng(seed)
     halves: tuple[Profiles, Profiles] = ([], [])

@@ -37,8 +37,9 @@ def link_features(source: pd.DataFrame, target: pd.DataFrame, table: pd.DataFram
         links = loose if len(loose.source) > 2 * len(exact.source) else exact
     least = max(2, 0 if table is not None else min(ENOUGH_LINKS, LEAST_LINKED_SHARE * features))
     if len(links.source) < least:
+        by = "have the same name" if table is None else "are linked by this table's rows"
         raise DataError(
-            f"only {len(links.source)} features are linked: the source's are named like "
+            f"only {len(links.source)} features {by}: the source's are named like "
             f"'{source.index[0]}' and the target's like '{target.index[0]}'",
             "Give --links a table with a column of each kind of name",
         )

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from sclapa_cli.cocluster.objective import TINY, scale_rows
+from sclapa_cli.cocluster.objective import TINY, Clusters, Matrices, scale_rows
 from sclapa_cli.cocluster.shares import Shares
 
 SCARCE_FEATURE = 0.2  # of the mean feature's share, added under the root
@@ -59,6 +59,12 @@ def centroids(matrix: Shares, clusters: np.ndarray) -> Centroids:
     whole = scale_rows(sums[::2] + sums[1::2]) + SCARCE_FEATURE / sums.shape[1]
     error = (scale_rows(sums[::2]) - scale_rows(sums[1::2])) / 2
     return Centroids(np.sqrt(whole), (error**2 / (4 * whole)).sum(1))
+
+
+def both_centroids(matrices: Matrices, clusters: Clusters) -> tuple[Centroids, Centroids]:
+    """The target's, then the source's."""
+    target, source = (centroids(matrices[x], clusters[f"{x}_cells"]) for x in ("target", "source"))
+    return target, source
 
 
 def match_clusters(target: Centroids, source: Centroids, count: int | None = None) -> np.ndarray:

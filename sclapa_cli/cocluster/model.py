@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from sclapa_cli.cocluster.guesses import Parameters
 from sclapa_cli.cocluster.objective import Clusters, Matrices, Objective
 from sclapa_cli.cocluster.options import Coclustering
-from sclapa_cli.cocluster.selection import Parameters, Search, Trial, find_pairs
+from sclapa_cli.cocluster.selection import Search, Trial, find_pairs
 from sclapa_cli.cocluster.shares import Shares
 from sclapa_cli.cocluster.starts import start_cells
 from sclapa_cli.cocluster.updates import Fit, axis_profiles, fit, item_costs
@@ -41,8 +43,7 @@ def fit_model(
     start = start_cells(sampled, options, types, seed)
     _check_matches(start.clusters, options.matched_clusters)
     still = () if source_types is None else ("source_cells",)
-    search = Search(sampled, start, options, still, seed)
-    trial = search.best_trial()
+    trial, record = Search(sampled, start, options, still, seed).run()
 
     fitted, objective = trial.fit, replace(trial.fit.objective, matrices=matrices)
     if any(sampled[name] is not matrices[name] for name in matrices):
@@ -57,16 +58,16 @@ def fit_model(
         axis.replace("cells", "clusters"): int(fitted.clusters[axis].max()) + 1 for axis in samples
     }
     chosen = counts | {"matched_clusters": len(pairs)} | trial.parameters
-    return Model(fitted, chosen, start.search | search.record)
+    return Model(fitted, chosen, start.search | record)
 
 
 def sample_cells(cells: int, seed: int, types: np.ndarray | None = None) -> np.ndarray:
     """The ascending positions of a random sample, in which no known type is missing."""
     order = np.random.default_rng(seed).permutation(cells)
-    kinds = [] if types is None else range(types.max() + 1)
-    shuffled = None if types is None else types[order]
-    some_of_each = [order[shuffled == kind][:CELLS_PER_TYPE] for kind in kinds]
-    return np.unique(np.concatenate([order[:SAMPLE_CELLS], *some_of_each]))
+    kept = np.arange(cells) < SAMPLE_CELLS
+    if types is not None:
+        kept |= pd.Series(order).groupby(types[order]).cumcount().to_numpy() < CELLS_PER_TYPE
+    return np.sort(order[kept])
 
 
 def _rows(matrix: Shares, cells: np.ndarray) -> Shares:
@@ -91,5 +92,5 @@ def _check_matches(clusters: Clusters, wanted: int | None) -> None:
     if wanted and wanted > most:
         raise DataError(
             f"--matched-clusters is {wanted}, but one side has only {most} clusters",
-            "Lower it, or give --source-clusters and --target-clusters",
+            "Lower it",
         )

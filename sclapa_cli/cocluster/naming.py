@@ -19,7 +19,7 @@ def name_cell_clusters(fit: Fit, source_types: pd.Series | None) -> dict[str, Na
     sizes = {side: np.bincount(fit.clusters[f"{side}_cells"]) for side in sides}
     pairs = fit.objective.pairs
     pairs = pairs[np.argsort(-sizes["target"][pairs[:, 0]], kind="stable")]
-    names = {}
+    names: dict[str, Names] = {}
     for column, side in enumerate(sides):
         alone = [c for c in np.argsort(-sizes[side], kind="stable") if c not in pairs[:, column]]
         names[side] = _numbered("m", pairs[:, column]) | _numbered(side[0], np.array(alone))

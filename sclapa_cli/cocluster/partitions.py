@@ -7,8 +7,9 @@ from scipy.cluster.hierarchy import fcluster, ward
 
 from sclapa_cli.cocluster.shares import sum_by_cluster
 
-FIRST_CEILING = 20  # clusters; doubled for as long as the best number comes near it
-LAST_CEILING = 80
+BAND = 20  # numbers of clusters searched at a time
+HEADROOM = 5  # the search reaches at least this far past the number that it returns
+MOST_CHOSEN = 100  # clusters, unless more are asked for
 CENTROID_ROUNDS = 20
 WEAK = 0.5  # a lower silhouette may come from cutting one cloud, which is best cut in two
 RARE = 0.02  # of the points
@@ -32,7 +33,6 @@ class Partitions:
         self._tree = ward(points) if points.shape[1] and len(points) > 1 else None
         self._best = {1: np.zeros(len(points), dtype=np.int64)}
         self._widths = {1: np.zeros(len(points))}
-        self._ceiling = 1
 
     @property
     def scores(self) -> dict[int, float]:
@@ -40,7 +40,8 @@ class Partitions:
         return {count: float(widths.mean()) for count, widths in sorted(self._widths.items())}
 
     def of_size(self, count: int) -> np.ndarray:
-        self._search(max(FIRST_CEILING, count + count // 2))
+        if count not in self._best:
+            self._search(max(BAND, count + HEADROOM))
         if count not in self._best:  # there are fewer distinct points than that
             return fill_clusters(self._best[max(k for k in self._best if k < count)], count)
         return self._best[count]
@@ -60,14 +61,12 @@ class Partitions:
 
         Rare populations are then added for as long as there are any.
         """
-        ceiling = FIRST_CEILING
-        while True:
+        for ceiling in range(BAND, MOST_CHOSEN + 1, BAND):
             self._search(ceiling)
             scores = self.scores
             best = max(scores, key=scores.__getitem__)
-            if 4 * best < 3 * ceiling or ceiling >= LAST_CEILING:
+            if best + HEADROOM <= ceiling:
                 break
-            ceiling *= 2
         error = standard_error(self._widths[best])
         count = min(count for count, score in scores.items() if score >= scores[best] - error)
         if count == 2 and scores[2] < WEAK:
@@ -86,15 +85,16 @@ class Partitions:
         )
 
     def _search(self, ceiling: int) -> None:
-        if self._tree is None or ceiling <= self._ceiling:
+        """Cut the tree at each size in a band, then merge down through it and split back up."""
+        if self._tree is None:
             return
-        for count in range(self._ceiling + 1, ceiling + 1):
+        counts = range(max(2, ceiling - BAND - HEADROOM), ceiling + 1)
+        for count in counts:
             cut = fcluster(self._tree, count, "maxclust").astype(np.int64) - 1
             self._offer(_settled(self._points, cut))
-        self._ceiling = ceiling
-        for count in range(ceiling, 2, -1):
+        for count in reversed(counts[1:]):
             self._improve(count, merges)
-        for count in range(2, ceiling):
+        for count in counts[:-1]:
             self._improve(count, splits)
 
     def _improve(self, count: int, move: Move) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from sclapa_cli.cocluster.linking import SYMBOL_COLUMNS
-from sclapa_cli.cocluster.matching import agreements, centroids
+from sclapa_cli.cocluster.matching import agreements, both_centroids
 from sclapa_cli.cocluster.naming import Names, name_cell_clusters, name_feature_clusters
 from sclapa_cli.cocluster.objective import AXES, divergences, log_enrichment
 from sclapa_cli.cocluster.updates import Fit
@@ -31,7 +31,7 @@ def describe(
         for side, index in cells.items()
     }
     tables = [_features(fit, names, x, features) for x in ("target", "unlinked") if x in features]
-    heatmaps = {
+    heatmaps: dict[str, Heatmap] = {
         x: _heatmap(fit, names, x) for x in ("source", "target", "unlinked") if x in features
     }
     return Results(
@@ -58,14 +58,11 @@ def _matches(fit: Fit, names: Names) -> pd.DataFrame:
         return pd.DataFrame(columns=columns)
     pairs = pairs[np.argsort([list(names).index(cluster) for cluster in pairs[:, 0]])]
     target, source = fit.clusters["target_cells"], fit.clusters["source_cells"]
-    matrices = fit.objective.matrices
     values = (
         [names[cluster] for cluster in pairs[:, 0]],
         np.bincount(target)[pairs[:, 0]],
         np.bincount(source)[pairs[:, 1]],
-        agreements(
-            centroids(matrices["target"], target), centroids(matrices["source"], source), pairs
-        ),
+        agreements(*both_centroids(fit.objective.matrices, fit.clusters), pairs),
         divergences(fit.tables["target"], fit.tables["source"])[tuple(pairs.T)],
     )
     return pd.DataFrame(dict(zip(columns, values, strict=True))).round(4)

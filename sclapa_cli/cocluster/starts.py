@@ -28,41 +28,38 @@ class Start:
     search: dict[str, Any]  # by parameter, the score of each value tried
 
 
+@dataclass(frozen=True)
+class _Side:
+    """One side's cells, clustered without regard to the other's clusters."""
+
+    clusters: np.ndarray
+    rivals: list[np.ndarray]
+    scores: dict[int, float]  # by number of clusters, if that was open
+
+
 def start_cells(
     matrices: Matrices, options: Coclustering, source_types: np.ndarray | None, seed: int
 ) -> Start:
     """Cluster each side's points. `source_types`, if given, are the source's clusters already."""
     points = _points(matrices, options, source_types is None, seed)
-    given = {"target": options.target_clusters, "source": options.source_clusters}
-
-    def partition(side: str) -> tuple[Partitions, int, dict[int, float]]:
-        partitions = Partitions(points[side])
-        if count := given[side]:
-            partitions.of_size(count)
-            return partitions, count, {}
-        if options.selection == "silhouette":
-            return partitions, partitions.best_size(), partitions.scores
-        scores = _indices_by_size(matrices[side], partitions, options.starts, seed)
-        return partitions, max(scores, key=scores.__getitem__), scores
-
-    found = dict(zip(points, thread_map(partition, points), strict=True))
-    cells = {side: partitions.of_size(count) for side, (partitions, count, _) in found.items()}
+    found = thread_map(
+        lambda side: _partition(side, points[side], matrices[side], options, seed), points
+    )
+    sides = dict(zip(points, found, strict=True))
+    cells = {side: found.clusters for side, found in sides.items()}
     if source_types is not None:
         cells["source"] = source_types
     rivals: dict[str, list[np.ndarray]] = {side: [] for side in cells}
-    for side in points if _source_has_a_say(matrices, options) else ():
+    for side in sides if _source_has_a_say(matrices, options) else ():
         evidence = matrices[side], centroids(matrices[OTHER_SIDE[side]], cells[OTHER_SIDE[side]])
         finer = confirmed_splits(points[side], cells[side], *evidence)
-        if count := given[side]:
-            others = [
-                merged_to(count, points[side], finer, *evidence),
-                *found[side][0].rivals(count),
-            ]
+        if count := _given(side, options):
+            others = [merged_to(count, points[side], finer, *evidence), *sides[side].rivals]
             rivals[side] = better_matched(cells[side], others, *evidence)
         elif options.selection == "silhouette":
             cells[side] = finer
     first, *rest = _combinations(cells, rivals)[: options.starts]
-    search = {f"{side}_clusters": scores for side, (*_, scores) in found.items() if scores}
+    search = {f"{side}_clusters": found.scores for side, found in sides.items() if found.scores}
     return Start(first, rest, points["target"], search)
 
 
@@ -76,6 +73,25 @@ def calinski_harabasz(matrix: Shares, clusters: np.ndarray) -> float:
     between = explained - np.square(sums.sum(1)).sum() / cells
     within = max(matrix.squares - explained, 1e-30)
     return float(between / (len(sizes) - 1) / (within / (cells - len(sizes))))
+
+
+def _given(side: str, options: Coclustering) -> int | None:
+    return options.target_clusters if side == "target" else options.source_clusters
+
+
+def _partition(
+    side: str, points: np.ndarray, matrix: Shares, options: Coclustering, seed: int
+) -> _Side:
+    partitions = Partitions(points)
+    if count := _given(side, options):
+        return _Side(partitions.of_size(count), partitions.rivals(count), {})
+    if options.selection == "silhouette":
+        count, scores = partitions.best_size(), partitions.scores
+    else:
+        scores = _indices_by_size(matrix, partitions, options.starts, seed)
+        count = max(scores, key=scores.__getitem__)
+    count = min(max(count, options.matched_clusters or 0), len(points))
+    return _Side(partitions.of_size(count), [], scores)
 
 
 def _combinations(

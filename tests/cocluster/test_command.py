@@ -89,6 +89,22 @@ def test_every_parameter_can_be_given(run):
     assert len(list((result.folder / "gene_lists").glob("f*.txt"))) == 30
 
 
+def test_there_are_at_least_as_many_clusters_as_matches_asked_for(run):
+    assert len(read_matches(run("--matched-clusters", 4).folder)) == 4
+
+
+def test_run_coclusters_a_reference_with_the_genes_and_sites(sclapa, tmp_path):
+    for name, matrix in {
+        "ge": draw(TARGET, 1),
+        "pa": draw(TARGET, 3),
+        "atlas": draw(SOURCE, 2),
+    }.items():
+        matrix.write_h5ad(tmp_path / f"{name}.h5ad")
+    layers = "--no-report", "--ge", tmp_path / "ge.h5ad", "--pa", tmp_path / "pa.h5ad"
+    sclapa("run", *layers, "--reference", tmp_path / "atlas.h5ad", "-o", tmp_path / "run")
+    assert read_matches(tmp_path / "run" / "cocluster")["target_cells"].tolist() == [80, 50]
+
+
 def test_the_papers_selection(run):
     result = run("--selection", "calinski-harabasz", "--target-clusters", 3)
     assert names(result, "target") == {"beta": "m1", "alpha": "m2", "novel": "t1"}
@@ -165,12 +181,12 @@ def changed(function):
     [
         (["--source-weight", 1], {"source": None}, 2, "--source-weight needs --source"),
         (["--matched-clusters", 3, "--target-clusters", 2], {}, 2, "cannot exceed"),
-        (["--matched-clusters", 9], {}, 1, "only 3 clusters"),
+        (["--matched-clusters", 3], {"source": draw({"a": 2}, 2)}, 1, "only 2 clusters"),
         (["--target-clusters", 170], {}, 1, "only 160 cells"),
         (["--feature-clusters", 190], {}, 1, "only 180 features"),
         ([], {"target": changed(lambda x: x - 1)}, 1, "target.h5ad: it has negative values"),
         ([], {"target": changed(lambda x: 0 * x)}, 1, "target.h5ad: all of its values are zero"),
-        ([], {"target": draw(TARGET, 1)[:, LINKED:]}, 1, "only 0 features are linked"),
+        ([], {"target": draw(TARGET, 1)[:, LINKED:]}, 1, "only 0 features have the same name"),
         ([], {"unlinked": draw({"other": 5}, 1)}, 1, "unlinked.h5ad: it shares no cell"),
     ],
 )

@@ -62,7 +62,8 @@ def read_files(paths: dict[str, Path], options: Coclustering, reading: MatrixOpt
     for name, matrix in matrices.items():
         if matrix.X is None or matrix.n_vars < 2:
             raise DataError("it has fewer than two features", "Give a count matrix", paths[name])
-    types, notes = None, []
+    notes: list[str] = []
+    types = None
     if labels is not None:
         with blame(str(options.source_labels)):
             matrices["source"], types = _with_types(matrices["source"], labels, options, notes)
