@@ -102,9 +102,11 @@ class Section:
     headlines: dict[str, str] = field(default_factory=dict)
 
 
-def picture(figure: Figure, title: str, caption: str) -> Picture:
-    encoded = base64.b64encode(figure_bytes(figure, "svg")).decode()
-    return Picture(title, caption, f"data:image/svg+xml;base64,{encoded}", figure.get_figwidth())
+def picture(figure: Figure, title: str, caption: str, *, grainy: bool = False) -> Picture:
+    """A figure as SVG, or as JPEG if it is so grainy that SVG would take megabytes."""
+    kind, media = ("jpeg", "jpeg") if grainy else ("svg", "svg+xml")
+    encoded = base64.b64encode(figure_bytes(figure, kind)).decode()
+    return Picture(title, caption, f"data:image/{media};base64,{encoded}", figure.get_figwidth())
 
 
 def frame_table(

@@ -96,7 +96,7 @@ def figure_format(path: Path) -> str:
 def figure_bytes(figure: Figure, kind: str, dpi: int = SCREEN_DPI) -> bytes:
     buffer = BytesIO()
     with house_style():
-        figure.savefig(buffer, format=kind, dpi=dpi, metadata=METADATA[kind])
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=METADATA.get(kind))
     return buffer.getvalue()
 
 

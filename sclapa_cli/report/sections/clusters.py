@@ -57,6 +57,11 @@ def section(results: Results) -> Section | None:
     page.blocks += [SideBySide(beside)] if beside else []
     if cells is not None and "sample" in cells and cells["sample"].nunique() > 1:
         _add_samples(page, cells, colours)
+    if results.summaries.get("cluster", {}).get("too_shallow"):
+        page.cautions.append(
+            "The cells have too few molecules to tell their types apart, so the number of "
+            "clusters says nothing about the sample."
+        )
     if "evaluate" in results.summaries:
         _add_scores(page, results.summaries["evaluate"], colours)
     return page if page.blocks else None

@@ -37,6 +37,7 @@ def section(results: Results) -> Section | None:
             "match show the same pattern in the source (the reference) and in the target."
             + " Unlinked features are the target's own."
             * ("unlinked" in pictures.heatmaps),
+            grainy=True,
         )
     )
     beside: list[Block] = []
