@@ -1,0 +1,1 @@
+"""Figures, as Matplotlib objects. Draw them inside `house_style`."""
