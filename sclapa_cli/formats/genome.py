@@ -6,10 +6,10 @@ scanned, into a temporary file that has no name, so that not even a killed run l
 
 import os
 import tempfile
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -21,9 +21,9 @@ from sclapa_cli.formats.blocks import is_gzipped, line_blocks
 from sclapa_cli.formats.contigs import check_lengths, match_contigs
 
 _BLOCK_BYTES = 1 << 21
-_TILE_BYTES = 1 << 15
+_TILE_BYTES = 1 << 10  # A multiple of 8.
 # Windows that lie in one stretch of this many bases are cut from one read of the file.
-_STRETCH = 1 << 16
+_STRETCH = 1 << 15
 
 _BLANKS = bytes(range(ord(" ") + 1))
 _UPPER_CASE = bytes(range(256)).upper()
@@ -31,19 +31,19 @@ _COMPLEMENT = np.frombuffer(bytes.maketrans(b"ACGTRYKMBDHV", b"TGCAYRMKVHDB"), n
 _REMEDY = "Give the genome as FASTA; a gzipped file's name must end in .gz"
 
 
-@dataclass
 class _Tiles:
     """Tile i holds the bases from bases[i] on, in the bytes offsets[i] to offsets[i + 1]."""
 
-    offsets: list[int]
-    bases: list[int] = field(default_factory=lambda: [0])
+    def __init__(self, offset: int) -> None:
+        self.offsets, self.bases = array("q", [offset]), array("q", [0])
 
     def extend(self, text: np.ndarray) -> None:
-        is_base = text > ord(" ")
-        for start in range(0, len(text), _TILE_BYTES):
-            tile = is_base[start : start + _TILE_BYTES]
-            self.offsets.append(self.offsets[-1] + len(tile))
-            self.bases.append(self.bases[-1] + int(np.count_nonzero(tile)))
+        starts = np.arange(0, len(text), _TILE_BYTES)
+        in_eight_bytes = np.bitwise_count(np.packbits(text > ord(" ")))
+        bases = np.add.reduceat(in_eight_bytes, starts // 8, dtype=np.int64).cumsum()
+        ends = np.minimum(starts + _TILE_BYTES, len(text))
+        self.offsets.frombytes((self.offsets[-1] + ends).tobytes())
+        self.bases.frombytes((self.bases[-1] + bases).tobytes())
 
 
 class Genome:
@@ -116,7 +116,7 @@ def _scan(path: Path, copy: IO[bytes] | None) -> dict[str, _Tiles]:
             at = _find(block, b"\n", header)
             if header < len(block):
                 name = _contig_name(block[header + 1 : at], contigs)
-                tiles = contigs[name] = _Tiles([offset + at])
+                tiles = contigs[name] = _Tiles(offset + at)
         offset += len(block)
     if not any(tiles.bases[-1] for tiles in contigs.values()):
         raise DataError("it holds no sequence", _REMEDY)

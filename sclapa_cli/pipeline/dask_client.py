@@ -1,5 +1,6 @@
 """A Dask cluster as an executor whose tasks end in a result or a clear error, and never hang."""
 
+import asyncio
 import functools
 import logging
 import pickle
@@ -30,7 +31,7 @@ Patience = Callable[[set[str]], float]
 def quieten_dask() -> None:
     """Dask logs tracebacks for what we report in one line; show them with --verbose only."""
     if not logger.isEnabledFor(logging.DEBUG):
-        for name in ("distributed", "tornado", "asyncio"):
+        for name in ("distributed", "distributed.client", "tornado", "asyncio"):
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
 
@@ -59,7 +60,7 @@ def connect(
 class _DaskExecutor(Executor):
     def __init__(self, client: distributed.Client, patience: Patience) -> None:
         self._client, self._patience = client, patience
-        self._tasks: dict[Future, distributed.Future] = {}
+        self._waiting: dict[Future, Future] = {}
         self._closing = threading.Event()
         self._fault: DataError | None = None
         threading.Thread(target=self._watch, daemon=True).start()
@@ -69,15 +70,19 @@ class _DaskExecutor(Executor):
         if self._fault or self._client.status != "running":
             raise self._fault or _scheduler_lost()
         future: Future = Future()
-        task = self._tasks[future] = self._client.submit(read_region, __version__, call, pure=False)
+        task = self._client.submit(read_region, __version__, call, pure=False)
+        # Wait on Dask's event loop: a thread that waited for a lost result would block our exit.
+        loop = self._client.loop.asyncio_loop
+        self._waiting[future] = asyncio.run_coroutine_threadsafe(_settle(future, task), loop)
         # Dask drops a task when the last reference to it goes, which also serves to cancel it.
-        future.add_done_callback(self._tasks.pop)
-        task.add_done_callback(functools.partial(_settle, future))
+        future.add_done_callback(lambda done: self._waiting.pop(done).cancel())
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
         """Closing the client makes the scheduler drop its tasks."""
         self._closing.set()
+        for future in list(self._waiting):
+            future.cancel()
         with suppress(OSError):
             self._client.close(timeout=CONNECT_SECONDS)
 
@@ -94,7 +99,7 @@ class _DaskExecutor(Executor):
             elif time.monotonic() - last_seen > self._patience(seen):
                 cause = "every Dask worker has gone" if seen else "no Dask worker has started"
                 self._fault = DataError(cause, f"See their logs and the queue, {_RESUME}")
-            for future in list(self._tasks) if self._fault else []:
+            for future in list(self._waiting) if self._fault else []:
                 with suppress(InvalidStateError):
                     future.set_exception(self._fault)
 
@@ -111,10 +116,10 @@ def _scheduler_lost() -> DataError:
     return DataError("the Dask scheduler has gone", f"Start it again, {_RESUME}")
 
 
-def _settle(future: Future, task: distributed.Future) -> None:
+async def _settle(future: Future, task: distributed.Future) -> None:
     with suppress(InvalidStateError):
         try:
-            result = task.result()
+            result = await task
         except distributed.KilledWorker:
             cause = "one task has killed several Dask workers, most likely for lack of memory"
             future.set_exception(DataError(cause, f"Give the workers more, {_RESUME}"))

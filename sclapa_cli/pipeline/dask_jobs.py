@@ -66,19 +66,15 @@ class _Keys(distributed.Security):
 def submit_jobs(options: Cluster) -> Iterator[Executor]:
     """Submit the workers' jobs, and cancel them when the block ends."""
     dask_client.quieten_dask()
-    shared = options.shared_temp_directory.expanduser().absolute()
-    with (
-        tempfile.TemporaryDirectory(prefix=".sclapa-keys-", dir=shared) as folder,
-        dask.config.set(_SETTINGS),
-    ):
+    with _private_folder(options.shared_temp_directory) as folder, dask.config.set(_SETTINGS):
         keys = _Keys.temporary()
-        keys.folder = Path(folder)
+        keys.folder = folder
         cluster = _start_scheduler(options, keys)
         try:
             _submit(cluster, options)
 
             def patience(seen: set[str]) -> float:
-                if len(list(keys.folder.glob("ended.*"))) >= options.jobs:
+                if len(list(folder.glob("ended.*"))) >= options.jobs:
                     return 0
                 return dask_client.RESTART_SECONDS if seen >= cluster.plan else 60 * options.wait
 
@@ -88,6 +84,15 @@ def submit_jobs(options: Cluster) -> Iterator[Executor]:
             for job in list(cluster.workers.values()):  # Or a refused job fails an assertion.
                 job.status = distributed.Status.closing
             cluster.close()
+
+
+@contextmanager
+def _private_folder(parent: Path) -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix=".sclapa-keys-", dir=parent.expanduser().absolute()))
+    try:
+        yield folder
+    finally:  # Renamed first, as jobs that are ending may still add their notes.
+        shutil.rmtree(folder.rename(folder.with_suffix(".old")), ignore_errors=True)
 
 
 def _start_scheduler(options: Cluster, keys: _Keys) -> dask_jobqueue.JobQueueCluster:
@@ -116,10 +121,12 @@ def _start_scheduler(options: Cluster, keys: _Keys) -> dask_jobqueue.JobQueueClu
 
 
 def job_settings(options: Cluster, folder: Path) -> dict[str, Any]:
+    """dask-jobqueue's keywords. Each job leaves a note in `folder` when it ends."""
     note_end = f"mktemp {shlex.quote(str(folder / 'ended.XXXXXX'))} >/dev/null 2>&1"
     settings = {
         "job_name": "sclapa",
         "cores": options.cores,
+        "processes": 1,  # The tasks release the GIL, and one process compiles them once.
         "memory": options.memory,
         "walltime": options.walltime,
         "queue": options.queue,

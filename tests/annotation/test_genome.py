@@ -41,7 +41,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_windows_are_the_sequence_and_nothing_is_written_beside_it(name, tmp_path, monkeypatch):
-    for constant, size in (("_BLOCK_BYTES", 200), ("_TILE_BYTES", 50), ("_STRETCH", 128)):
+    for constant, size in (("_BLOCK_BYTES", 200), ("_TILE_BYTES", 48), ("_STRETCH", 128)):
         monkeypatch.setattr(genome_format, constant, size)
     WRITERS[name](tmp_path / name)
     with open_genome(tmp_path / name) as genome:
