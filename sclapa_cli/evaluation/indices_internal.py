@@ -16,7 +16,6 @@ from sclapa_cli.evaluation.indices_points import point_extremes
 from sclapa_cli.similarity.neighbours import nearest_neighbours
 from sclapa_cli.similarity.square import Matrix, map_blocks, nearest_in, nearest_in_blocks
 
-INTERNAL = ("dunn", "connectivity", "connectivity_score")
 NEIGHBOURS = 10  # clValid's default, which scLAPA uses
 
 Extremes = tuple[float, float]  # least distance between clusters, greatest within one
@@ -56,7 +55,7 @@ class Spacing:
 
 
 def internal_indices(labels: ArrayLike, spacing: Spacing) -> dict[str, float]:
-    """The indices in `INTERNAL`, with NaN for one that is undefined or infinite.
+    """Dunn and connectivity, with NaN for an index that is undefined or infinite.
 
     `connectivity_score` is 1 / log10(connectivity + 1), for which higher is better.
     """
