@@ -154,7 +154,7 @@ def without_tails(bench: Bench) -> Iterator[Row]:
         )
         ours = f"F1 {both:.3f}; genome only {genome_only:.3f}; no genome or GTF {neither:.3f}"
         case = f"Sites within 100 nt, {name}, no tails"
-        yield Row(case, ours, target="F1 ≥ 0.85 with a genome", met=min(both, genome_only) >= 0.85)
+        yield Row(case, ours, target="F1 ≥ 0.85", met=min(both, genome_only, neither) >= 0.85)
 
 
 def atlas(bench: Bench) -> Iterator[Row]:

@@ -77,7 +77,6 @@ def bam_blocks(reads: ReadBatch) -> bytes:
     """Encode reads with Cell Ranger's tags, as BGZF blocks that hold whole records."""
     count, barcode_bases = reads.barcodes.shape
     qualities = reads.tag_qualities + np.uint8(PHRED_OFFSET)
-    corrected = [b"CBZ", reads.barcodes, b"-1\0"]
     rows = _join(
         count,
         *(bytes(RECORD_START.itemsize), reads.names, b"\0", reads.cigars.view(np.uint8)),
@@ -86,7 +85,7 @@ def bam_blocks(reads: ReadBatch) -> bytes:
         *(b"ASC", bytes([reads.bases.shape[1] - 2]), b"RGZsimulated:0:1:HSCLAPAXX:1\0"),
         *(b"CRZ", reads.barcodes, b"\0CYZ", qualities[:, :barcode_bases], b"\0"),
         *(b"URZ", reads.umis, b"\0UYZ", qualities[:, barcode_bases:], b"\0UBZ", reads.umis, b"\0"),
-        *corrected,
+        *(b"CBZ", reads.barcodes, b"-1\0"),
     )
     used = reads.cigars >> 4 > 0
     cigar_at, corrected_bytes = RECORD_START.itemsize + reads.names.shape[1] + 1, barcode_bases + 6

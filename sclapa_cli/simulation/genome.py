@@ -124,8 +124,9 @@ def annotation(genome: Genome) -> pd.DataFrame:
             attributes = f'{names} transcript_id "{gene_id(index)}.{number}";'
             exons = [*gene.exons[:-1].tolist(), [gene.exons[-1, 0], end]]
             features.append(("transcript", exons[0][0], end, attributes))
-            features += [("exon", *exon, attributes) for exon in exons]
-            features += [("CDS", *part, attributes) for part in np.clip(exons, *gene.coding)]
+            features += [("exon", start, stop, attributes) for start, stop in exons]
+            coding = np.clip(exons, *gene.coding)
+            features += [("CDS", start, stop, attributes) for start, stop in coding]
             features.append(("three_prime_utr", gene.coding[1], end, attributes))
         bounds = np.array([(start, stop - 1) for _, start, stop, _ in features])
         contigs, positions = genome.locate(np.sort(genome.unspliced_place(index, bounds)))

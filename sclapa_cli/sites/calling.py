@@ -62,18 +62,18 @@ def call_sites(
         else partial(_search, genome, model, options.min_umis, tail_rate)
     )
     sites, intronic_share = _search_all(cohort, plans, search, gene_map)
-    if len(sites):
-        judged = annotate_sites(sites, annotation, AnnotateOptions()) if annotation else sites
-        sites["confidence"] = judged["confidence"] = confidence(
-            judged, tail_rate, intronic_share or 0
-        )
-        if as_in_paper:
-            no_tail = {paper.NO_TAIL: has_tails & (sites["tail_evidence"] == 0)}
-            reasons = no_tail | depth_reasons(sites, options, len(cohort.cells))
-            sites["reason"] = first_reason(reasons)
-        else:
-            sites["reason"] = rejection(judged, options, len(cohort.cells), genome is not None)
-    return Calls(sites, model, has_tails, intronic_share)
+    if sites.empty:
+        return Calls(sites, model, has_tails, intronic_share)
+    judged = annotate_sites(sites, annotation, AnnotateOptions()) if annotation else sites.copy()
+    if not model.is_placed:  # A signal would be looked for in the wrong place.
+        judged["signal"] = ""
+    sites["confidence"] = judged["confidence"] = confidence(judged, tail_rate, intronic_share or 0)
+    if as_in_paper:
+        no_tail = {paper.NO_TAIL: has_tails & (sites["tail_evidence"] == 0)}
+        sites["reason"] = first_reason(no_tail | depth_reasons(sites, options, len(cohort.cells)))
+    else:
+        sites["reason"] = rejection(judged, options, len(cohort.cells), genome is not None)
+    return Calls(sites.round({"confidence": 6}), model, has_tails, intronic_share)
 
 
 def _search_all(
@@ -93,7 +93,7 @@ def _search_all(
             columns = {name: column[owned] for name, column in columns.items()}
             for name, value in zip(("chrom", "strand"), plan.track, strict=True):
                 columns[name] = np.full(len(owned), value, object)
-        intronic = np.zeros(2)
+        intronic = np.zeros(2, int)
         if gene_map:
             sampled = stretch.counted[::INTRONIC_SAMPLING]
             intronic = np.bincount(stretch.genes(gene_map, sampled)[1], minlength=2)
@@ -126,7 +126,6 @@ def _search(
     sites = assign_molecules(stretch, grid, peaks.places, model)
     columns = describe_sites(stretch, peaks.places, sites, genome)
     return columns | {
-        "annotated_end": peaks.annotated,
         "tail_evidence": peaks.tail_evidence.round(1),
         "fit": peaks.fit.round(1),
         "local_share": _local_share(grid, peaks.places, columns["umis"]).round(3),
@@ -148,7 +147,6 @@ def _search_as_in_paper(genome: Genome | None, read_length: int, stretch: Stretc
         return {}
     columns = describe_sites(stretch, lasts, paper.assign_to_peaks(stretch, firsts, lasts), genome)
     return columns | {
-        "annotated_end": stretch.plan.is_annotated(lasts),
         "tail_evidence": paper.tails_near(stretch, lasts),
         "fit": columns["umis"],
         "local_share": np.ones(len(lasts)),

@@ -34,7 +34,7 @@ EDGE_SHARE = 0.995  # of molecules end before their site, when nothing else show
 LEAST_SLACK, DEFAULT_SLACK, MOST_SLACK = 8.0, 20.0, 35.0
 SEXTILES = 6
 # The squared relative error with which real peaks follow the shape, over a sixth of it.
-LEAST_MISFIT, DEFAULT_MISFIT, MOST_MISFIT = 0.002, 0.03, 0.15
+LEAST_MISFIT, DEFAULT_MISFIT, MOST_MISFIT = 0.01, 0.03, 0.15
 MISFIT_MARGIN = 2  # times the median, since some peaks are much worse than most
 LEAST_STRATUM = 300  # molecules, to have a distance of its own
 
@@ -54,6 +54,11 @@ class DistanceModel:
     @property
     def reach(self) -> int:
         return len(self.pooled) * BIN
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether any landmark showed where a site lies in its peak."""
+        return self.source in LANDMARK_ORDER
 
 
 def learn_distance(

@@ -53,6 +53,7 @@ def describe_sites(
         ],
         "signal": SIGNAL_NAMES[signal + ((signal == motifs.NO_SIGNAL) & ~seen)],
         "a_run": motifs.a_run_score(flanks),
+        "annotated_end": count_near(stretch.plan.annotated_ends, places, CLUSTER_RADIUS) > 0,
     }
 
 

@@ -11,14 +11,15 @@ adding or removing any one, with all weights refitted, can then be read off.
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from sclapa_cli.parallel import kernel
 from sclapa_cli.sites.grid import Footprints
 
 BLOCK = 64  # candidates settled at a time
-MOST_MEMBERS = 160  # with their rivals
+MOST_MEMBERS = 200  # with their rivals
 MOST_ROWS = 1024  # bins under them
-RIVAL_BINS = 20  # how far past a bin a rival for its molecules can lie
+RIVAL_STRIDE = 8  # rivals are found by every so many bins of their footprints; a power of 2
 LEAST_GAP = 5  # bins between two sites
 NEIGHBOUR_BINS = 30  # sites this close are moved, split and merged together
 MOST_ROUNDS = 6
@@ -43,7 +44,15 @@ class _Block(NamedTuple):
     spans: np.ndarray  # of each member's rows
     row_bins: np.ndarray
     row_of_bin: np.ndarray
-    seen_bins: np.ndarray  # the last block to have looked for a rival there
+    seen_bins: np.ndarray  # the last block that looked for rivals in each
+    seen_rivals: np.ndarray  # the last block that listed each candidate
+
+
+class _Reachers(NamedTuple):
+    """For each bin, some of the candidates whose footprints reach it."""
+
+    offsets: np.ndarray
+    candidates: np.ndarray
 
 
 def select_sites(
@@ -65,21 +74,32 @@ def select_sites(
         spans=np.zeros((size, 2), np.int64),
         row_bins=np.zeros(MOST_ROWS, np.int64),
         row_of_bin=np.full(len(counts), -1),
-        seen_bins=np.full(len(counts) + RIVAL_BINS, -1),
+        seen_bins=np.zeros(len(counts), np.int32),
+        seen_rivals=np.zeros(len(candidates.bins), np.int32),
     )
-    candidate_at = np.full(len(counts) + RIVAL_BINS, len(candidates.bins))
-    candidate_at[candidates.bins] = np.arange(len(candidates.bins))
+    reachers = _reachers(footprints, len(counts))
     weights, gains = np.zeros((2, len(candidates.bins)))
     candidates = candidates._replace(costs=candidates.costs.copy())
     residual, scale = counts.astype(float), variances**-0.5
-    _select(candidates, candidate_at, footprints, density, residual, scale, block, weights, gains)
+    _select(candidates, reachers, footprints, density, residual, scale, block, weights, gains)
     return weights, gains
+
+
+def _reachers(footprints: Footprints, bins: int) -> _Reachers:
+    kept = np.flatnonzero(footprints.steps & RIVAL_STRIDE - 1 == RIVAL_STRIDE // 2)
+    rows = (
+        np.ones(len(kept), bool),
+        footprints.bins[kept],
+        np.searchsorted(kept, footprints.offsets),
+    )
+    by_bin = sparse.csr_array(rows, (len(footprints.offsets) - 1, bins)).tocsc()
+    return _Reachers(by_bin.indptr.astype(np.int32), by_bin.indices.astype(np.int32))
 
 
 @kernel(_nrt=False)
 def _select(
     candidates: Candidates,
-    candidate_at: np.ndarray,
+    reachers: _Reachers,
     footprints: Footprints,
     density: np.ndarray,
     residual: np.ndarray,
@@ -93,7 +113,7 @@ def _select(
         start = stop - 1
         while start and stop - start < BLOCK and bins[start] - bins[start - 1] < len(density):
             start -= 1
-        size = _gather(start, stop, candidate_at, footprints, block)
+        size = _gather(start, stop, footprints, reachers, block)
         _cross_products(size, footprints, density, residual, scale, block)
         _search(size, candidates, block)
         for member in range(stop - start):
@@ -114,7 +134,7 @@ def _select(
 
 @kernel(_nrt=False)
 def _gather(
-    start: int, stop: int, candidate_at: np.ndarray, footprints: Footprints, block: _Block
+    start: int, stop: int, footprints: Footprints, reachers: _Reachers, block: _Block
 ) -> int:
     """List a block's candidates, then the unsettled ones that may explain the same bins."""
     size = stop - start
@@ -122,15 +142,13 @@ def _gather(
         block.members[member] = stop - 1 - member
     for at in range(footprints.offsets[start], footprints.offsets[stop]):
         reached = footprints.bins[at]
-        if block.seen_bins[reached] == 2 * stop + 1:
-            continue
-        for rival_bin in range(reached + RIVAL_BINS - 1, reached - 1, -1):
-            if block.seen_bins[rival_bin] // 2 != stop:
-                block.seen_bins[rival_bin] = 2 * stop
-                if candidate_at[rival_bin] < start and size < MOST_MEMBERS:
-                    block.members[size] = candidate_at[rival_bin]
+        if block.seen_bins[reached] != stop:
+            block.seen_bins[reached] = stop
+            for index in range(reachers.offsets[reached + 1], reachers.offsets[reached], -1):
+                rival = reachers.candidates[index - 1]
+                if rival < start and block.seen_rivals[rival] != stop and size < MOST_MEMBERS:
+                    block.seen_rivals[rival], block.members[size] = stop, rival
                     size += 1
-        block.seen_bins[reached] = 2 * stop + 1  # odd: all its rivals are listed too
     return size
 
 

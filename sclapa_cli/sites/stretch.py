@@ -18,7 +18,6 @@ from sclapa_cli.parallel import thread_map
 from sclapa_cli.reads.cohort import STRANDS, Cohort
 from sclapa_cli.reads.molecules import TAIL_BASES, Molecules, Window
 from sclapa_cli.sites.genes import GeneMap
-from sclapa_cli.sites.tails import CLUSTER_RADIUS, count_near
 
 WINDOW_MOLECULES = 250_000
 MARGIN = 1500  # beyond any read's distance to its site, and that site's other reads
@@ -65,9 +64,6 @@ class Plan:
 
     def reaches(self, places: np.ndarray) -> np.ndarray:
         return _within(self.sign * places, self.padded)
-
-    def is_annotated(self, places: np.ndarray) -> np.ndarray:
-        return count_near(self.annotated_ends, places, CLUSTER_RADIUS) > 0
 
 
 @dataclass(frozen=True)

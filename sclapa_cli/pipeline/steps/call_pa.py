@@ -114,7 +114,7 @@ def _no_sites(calls: Calls, cohort: Cohort, bam: Path) -> DataError:
 def _tell_limits(calls: Calls, *, has_genome: bool) -> None:
     if not calls.has_tails:
         log.info("The reads show almost no poly(A) tails, so the sites come from coverage")
-    if calls.model.source in ("coverage", "default"):
+    if not calls.model.is_placed:
         log.warning(
             "Nothing shows how far the reads lie from their sites, so each site is put where its "
             "peak ends. --genome or --gtf would place the sites better"
