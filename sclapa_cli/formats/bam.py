@@ -1,7 +1,7 @@
 """Alignment files through pysam: opening and checking them, sampling reads, converting to BAM."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,6 +14,7 @@ from sclapa_cli.errors import DataError
 from sclapa_cli.formats.bam_blocks import MAX_BLOCK, damaged, next_block
 from sclapa_cli.formats.bam_pieces import guess_skip
 from sclapa_cli.formats.bam_records import MAX_POSITION, MIN_MAPQ
+from sclapa_cli.formats.output import atomic
 
 SAMPLED_READS = (3_000, 10_000)  # the fewest and the most; in between, one for each:
 BYTES_A_SAMPLED_READ = 30_000
@@ -47,7 +48,9 @@ class SampledRead(NamedTuple):
 
 
 @contextmanager
-def _opened(path: Path, genome: Path | None = None) -> Iterator[pysam.AlignmentFile]:
+def _opened(
+    path: Path, genome: Path | None = None, threads: int = 1
+) -> Iterator[pysam.AlignmentFile]:
     """Open a file quietly, and turn whatever htslib finds wrong with it into a DataError."""
     if not path.is_file():
         raise DataError("there is no such file", "Give a BAM, CRAM or SAM file, not a pipe", path)
@@ -56,10 +59,14 @@ def _opened(path: Path, genome: Path | None = None) -> Iterator[pysam.AlignmentF
     try:
         with TemporaryDirectory(prefix="sclapa-") as scratch:
             reference = None
-            if genome:  # htslib writes an index beside the FASTA, so it is given a link
+            if genome:  # htslib writes an index beside the FASTA, so it is given links
                 reference = str(Path(scratch, genome.name))
-                Path(reference).symlink_to(genome.resolve())
-            file = pysam.AlignmentFile(str(path), check_sq=False, reference_filename=reference)
+                for suffix in ("", ".fai", ".gzi"):
+                    if (original := Path(f"{genome}{suffix}")).exists():
+                        Path(reference + suffix).symlink_to(original.resolve())
+            file = pysam.AlignmentFile(
+                str(path), check_sq=False, reference_filename=reference, threads=threads
+            )
             yield file
     except (OSError, ValueError, NotImplementedError) as error:
         if isinstance(error, OSError) and error.filename and error.filename != str(path):
@@ -162,10 +169,23 @@ def _seek_record(file: pysam.AlignmentFile, path: Path, offset: int, header: Hea
     return True
 
 
-def convert_to_bam(path: Path, genome: Path | None, target: Path) -> None:
-    """Copy a CRAM or SAM file into a lightly compressed BAM."""
-    with _opened(path, genome) as file:
-        options: list = [b"level=1"]
-        with pysam.AlignmentFile(str(target), "wb", template=file, format_options=options) as out:
-            for read in file:
-                out.write(read)
+def convert_to_bam(path: Path, genome: Path | None, target: Path, threads: int) -> None:
+    """Copy a CRAM or SAM file into a lightly compressed BAM, on htslib's own threads."""
+    settings: dict = {"format_options": [b"level=1"], "threads": threads}
+    try:
+        with (
+            atomic(target) as temporary,
+            closing(_header_and_reads(path, genome, 1 + threads // 3)) as source,
+            pysam.AlignmentFile(str(temporary), "wb", header=next(source), **settings) as copy,
+        ):
+            for read in source:
+                copy.write(read)
+    except OSError as error:  # What fails in reading is a DataError by now.
+        remedy = f"Check that the disk has room for {path.name} as BAM"
+        raise DataError("it could not be written", remedy, target) from error
+
+
+def _header_and_reads(path: Path, genome: Path | None, threads: int) -> Generator:
+    with _opened(path, genome, threads) as file:
+        yield file.header
+        yield from file

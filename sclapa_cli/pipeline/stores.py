@@ -8,9 +8,10 @@ from queue import SimpleQueue
 from typing import Any
 
 from sclapa_cli import progress
-from sclapa_cli.formats.bam import Header, read_header
+from sclapa_cli.formats.bam import Header, convert_to_bam, read_header
 from sclapa_cli.formats.bam_pieces import Piece, split
 from sclapa_cli.formats.molecules import Store
+from sclapa_cli.parallel import thread_count
 from sclapa_cli.reads import tasks
 from sclapa_cli.reads.library import Library
 
@@ -68,7 +69,7 @@ def build_stores(jobs: list[Job], umi_method: str, genome: Path | None, workers:
     for wave in _waves(jobs):
         for job in wave:
             job.store.begin(job.fingerprint)
-        pieces = _decode(wave, _as_bam(wave, genome, workers), workers)
+        pieces = _decode(wave, _as_bam(wave, genome), workers)
         plans = workers.run(
             "Listing barcodes",
             tasks.plan_merges,
@@ -94,7 +95,7 @@ def _waves(jobs: list[Job]) -> Iterator[list[Job]]:
             wave, size = [], 0
 
 
-def _as_bam(jobs: list[Job], genome: Path | None, workers: Workers) -> dict[Path, Path]:
+def _as_bam(jobs: list[Job], genome: Path | None) -> dict[Path, Path]:
     """Convert the inputs that are CRAM or SAM, and say which BAM stands for each."""
     copies = {
         source.path: job.store.converted(file)
@@ -102,8 +103,10 @@ def _as_bam(jobs: list[Job], genome: Path | None, workers: Workers) -> dict[Path
         for file, source in enumerate(job.inputs)
         if source.header.first_record is None
     }
-    calls = [(path, genome, copy) for path, copy in copies.items()]
-    workers.run("Converting to BAM", tasks.convert, calls)
+    for path, copy in copies.items():
+        if not copy.exists():
+            with progress.task(f"Converting {path.name} to BAM"):
+                convert_to_bam(path, genome, copy, thread_count())
     return copies
 
 

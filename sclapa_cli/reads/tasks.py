@@ -6,13 +6,11 @@ spread over as many of them as its depth needs.
 """
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from sclapa_cli.errors import DataError
-from sclapa_cli.formats import bam
 from sclapa_cli.formats.bam_pieces import Layout, Piece, decode_piece
 from sclapa_cli.formats.bam_records import FATES, TAIL_BASES
 from sclapa_cli.formats.molecules import (
@@ -25,7 +23,6 @@ from sclapa_cli.formats.molecules import (
     join_names,
     split_names,
 )
-from sclapa_cli.formats.output import atomic
 from sclapa_cli.reads.arrays import (
     join_rows,
     list_items,
@@ -56,12 +53,6 @@ class Plan:
     fates: dict[str, int]
     barcodes: int
     merges: list[Merge]
-
-
-def convert(path: Path, genome: Path | None, target: Path) -> None:
-    if not target.exists():
-        with atomic(target) as temporary:
-            bam.convert_to_bam(path, genome, temporary)
 
 
 def decode(piece: Piece, layout: Layout, target: TableFile) -> tuple[int, int] | None:

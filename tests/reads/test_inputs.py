@@ -304,6 +304,13 @@ def test_cram_is_read_with_its_genome_and_nothing_is_written_beside_either(tmp_p
         scan_bam(cram, tmp_path / "store", genome=genome)
 
 
+def test_a_bad_line_late_in_a_sam_file_is_an_error_that_names_it(lines, tmp_path):
+    path = write_bam(tmp_path / "a.sam", lines * 6, mode="w")
+    path.write_text(path.read_text() + "r\t0\tchr1\t5\t255\t9Q\n" + read() + "\n")
+    with pytest.raises(DataError, match=r"a\.sam: the file is truncated or corrupt"):
+        scan_bam(path, tmp_path / "store")
+
+
 def test_thousands_of_contigs_and_a_huge_one(scanned):
     contigs = {"huge": 2_000_000_000} | {f"scaffold{n}": 5000 for n in range(3000)}
     lines = [read(1_999_999_000, chrom="huge", flag=16)]
