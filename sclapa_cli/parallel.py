@@ -63,6 +63,11 @@ def use_threads(threads: int) -> None:
     _threads = threads
 
 
+def thread_count() -> int:
+    """For a library that brings its own threads."""
+    return _threads
+
+
 def kernel(function: Callable[..., Any] | None = None, **settings: Any) -> Any:
     """Compile with Numba, cached on disk and free of the GIL."""
     import numba

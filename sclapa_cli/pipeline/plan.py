@@ -88,7 +88,7 @@ class Plan:
         groups = (settings.annotation, settings.reads, settings.executor, settings.runtime)
         yield Step(
             "count",
-            partial(count, source, sites, output, *groups, gtf=gtf),
+            partial(count, source, sites, output, *groups, gtf=gtf, genome=self.inputs.genome),
             [*reads, *called, sites, gtf],
             reading | parameters(settings.annotation),
             [output / "pa.h5ad", output / "ge.h5ad"],
