@@ -175,3 +175,15 @@ def _tally(features: np.ndarray, ends: np.ndarray, width: int) -> sparse.csr_mat
     counts = sparse.csr_matrix((ones, features, ends), shape=(len(ends) - 1, width), copy=True)
     counts.sum_duplicates()
     return counts.copy()
+
+
+def redraw_usage(pa: AnnData, seed: int) -> AnnData:
+    """The same gene totals in each cell, divided among sites by the gene's overall proportions."""
+    rng = np.random.default_rng(seed)
+    gene_of = pd.factorize(pa.var["gene_id"].astype(str))[0]
+    entries = pa.X.tocoo()
+    cell, site = (np.repeat(x, entries.data.astype(int)) for x in (entries.row, entries.col))
+    shuffled = np.lexsort((rng.random(len(site)), gene_of[site]))
+    cell = cell[np.argsort(gene_of[site], kind="stable")]
+    counts = sparse.csr_matrix((np.ones(len(cell), np.int32), (cell, site[shuffled])), pa.shape)
+    return AnnData(counts, obs=pa.obs, var=pa.var)

@@ -8,19 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from sclapa_cli.clustering.louvain import pool
-from sclapa_cli.clustering.valleys import valley_between
+from sclapa_cli.clustering.valleys import Valley, valley_between
 
 # The more alike two clusters are, the deeper the valley must be that keeps them apart: its
-# greatest plausible depth times their `contrast` must reach LEAST_DISTINCTION, and the graph must
-# agree, with at most MOST_CROSSING of the smaller one's links leading to the other. A sure valley
-# of SUFFICIENT_DEPTH parts any two.
+# greatest plausible depth times their `contrast` must reach this.
 LEAST_DISTINCTION = 0.4
-MOST_CROSSING = 0.09
-SUFFICIENT_DEPTH = np.log(5)
+SUFFICIENT_DEPTH = np.log(5)  # a sure valley this deep parts any two
+MOST_CROSSING = 0.09  # of a cluster's links: if more lead to the other, the valley must be sure
 SURE_Z = 4
 FIRST_Z = 3.3  # some valley must reach this: among few cells, the search finds 2.5 by chance
 NO_DEPTH = 0.05  # valleys shallower than this count as equal
 LEAST_CELLS = 5
+LEAST_EXPLAINED = 4  # cells' worth of the total variance: a few odd cells explain less
 ENOUGH_CELLS = 2000  # of the smaller cluster, to measure a valley
 BORDER_SHARE = 0.5  # of a cluster's strongest link: a weaker one passes through a third cluster
 
@@ -84,15 +83,20 @@ class _Verdict(NamedTuple):
 
 def _judge(first: _Cluster, second: _Cluster, entangled: bool, points: np.ndarray) -> _Verdict:
     contrast, smaller = first.contrast(second), min(len(first.cells), len(second.cells))
-    if smaller < LEAST_CELLS:
-        return _Verdict(False, NO_DEPTH * contrast, 0)
+    explained = contrast / (1 / len(first.cells) + 1 / len(second.cells))  # Ward's criterion
     step = max(1, smaller // ENOUGH_CELLS)
     valley = valley_between(points[first.cells[::step]], points[second.cells[::step]])
-    sufficient = valley.z >= SURE_Z and valley.depth >= SUFFICIENT_DEPTH
-    marked = valley.is_real and valley.greatest_depth * contrast >= LEAST_DISTINCTION
-    if sufficient or (marked and not entangled):
-        return _Verdict(True, contrast / (1 / len(first.cells) + 1 / len(second.cells)), valley.z)
+    large_enough = smaller >= LEAST_CELLS and explained >= LEAST_EXPLAINED
+    if large_enough and _parts(valley, contrast, entangled):
+        return _Verdict(True, explained, valley.z)
     return _Verdict(False, max(valley.depth, NO_DEPTH) * contrast, valley.z)
+
+
+def _parts(valley: Valley, contrast: float, entangled: bool) -> bool:
+    if valley.z >= SURE_Z and valley.depth >= SUFFICIENT_DEPTH:
+        return True
+    believed = valley.z >= SURE_Z if entangled else valley.is_real
+    return believed and valley.greatest_depth * contrast >= LEAST_DISTINCTION
 
 
 def _borders(links: np.ndarray, clusters: list[_Cluster]) -> list[tuple[int, int]]:

@@ -15,7 +15,7 @@ CENTRES = np.stack([np.zeros_like(PLACES), np.ones_like(PLACES), PLACES])
 WINDOWS = np.stack([CENTRES - HALF_WINDOW, CENTRES + HALF_WINDOW])
 CONTRAST = np.stack([1 - PLACES, PLACES, -np.ones_like(PLACES)])  # of the windows' log counts
 LEAST_Z = 2.5
-LEAST_DEPTH = 0.5  # two equal normal populations leave this valley at 3.1 deviations apart
+LEAST_DEPTH = 0.4  # two equal normal populations leave this valley about 3 deviations apart
 BISECTIONS = 20
 
 

@@ -18,6 +18,7 @@ from sclapa_cli.similarity.components import (
     sample_rows,
     without,
 )
+from sclapa_cli.similarity.geometry import directions
 from sclapa_cli.similarity.normalising import Moments, Normaliser, Scaler, Values
 from sclapa_cli.similarity.options import FusionOptions
 
@@ -96,22 +97,27 @@ def _fit(
 def reliability(values: sparse.csr_matrix, detected: np.ndarray, seed: int) -> float:
     """The share of the variance in half the features' components that the other half's explain.
 
-    Noise is independent between features, so it scores 0. Depth, here the number of `detected`
-    features, is shared by all features without being biology, and is taken out first.
+    Noise is independent between features, so it scores 0. Two things are shared by all features
+    without being biology, and are taken out: depth, here the number of `detected` features, and
+    the length of a cell's scores, by which one odd cell would stand out in both halves.
     """
     rows = sample_rows(values.shape[0], RELIABILITY_CELLS, seed)
     count = min(RELIABILITY_COMPONENTS, len(rows) // CELLS_PER_COMPONENT)
     if values.shape[1] < 2 or count < 1:
         return 0.0
     values, depth = values[rows], np.log1p(detected[rows])
+    depths = np.column_stack([depth, np.square(depth)])
     order = np.argsort(values.getnnz(axis=0), kind="stable")
     first, second = thread_map(
-        lambda half: without(depth, principal_components(values[:, np.sort(half)], count, seed)),
-        [order[0::2], order[1::2]],
+        lambda half: without(
+            depths, directions(principal_components(values[:, half], count, seed))
+        ),
+        [np.sort(order[0::2]), np.sort(order[1::2])],
     )
     left = [
         np.square(without(known, wanted)).sum() / max(np.square(wanted).sum(), np.finfo(float).tiny)
         for known, wanted in ((first, second), (second, first))
     ]
-    by_chance = (len(rows) - 2 - first.shape[1]) / (len(rows) - 2)
+    freedom = len(rows) - 1 - depths.shape[1]
+    by_chance = (freedom - first.shape[1]) / freedom
     return float(np.clip(1 - np.mean(left) / by_chance, 0, 1))

@@ -13,6 +13,7 @@ from sclapa_cli import progress
 from sclapa_cli.errors import DataError, blame
 from sclapa_cli.formats.distances import Distances, distances_in
 from sclapa_cli.formats.fused import Fused
+from sclapa_cli.parallel import thread_map
 from sclapa_cli.similarity import exact_snf, paper_recipe
 from sclapa_cli.similarity.batches import harmonise
 from sclapa_cli.similarity.embedding import Embedding, embed
@@ -60,9 +61,9 @@ def fuse_layers(
     if options.harmony:
         with progress.task(f"Correcting for {options.batch_column} with Harmony"):
             batches = cells[options.batch_column]
-            prepared = [
-                replace(x, components=harmonise(x.components, batches, seed)) for x in prepared
-            ]
+            prepared = thread_map(
+                lambda x: replace(x, components=harmonise(x.components, batches, seed)), prepared
+            )
     weights = dict(zip(layers, _weights(prepared, options, preset).tolist(), strict=True))
     if preset == "paper":
         graph, first_graph, sites = _exact_graph(prepared, options, seed), None, None
@@ -97,7 +98,9 @@ def _metrics(
 ) -> list[Metric | None]:
     """Each layer's metric, once it is known to cope with this many cells."""
     chosen: list[Metric | None] = [*options.metric] or ["pearson" if preset == "paper" else None]
-    chosen *= len(layers) // len(chosen)
+    if len(chosen) == 1:  # rho and phi take logarithms, and derived layers are signed
+        signed = "pearson" if chosen[0] in ("rho", "phi") else chosen[0]
+        chosen = [signed if name in options.derive else chosen[0] for name in layers]
     for (name, layer), metric in zip(layers.items(), chosen, strict=True):
         with blame(name):
             if preset == "paper":

@@ -91,6 +91,8 @@ def _obstacle_to_usage_splits(fused: Fused, options: ClusterOptions) -> str | No
         return "the paper preset has no usage splits"
     if options.clusters is not None or options.resolution is not None:
         return "-k or --resolution fixed the clusters"
+    if fused.too_shallow:
+        return "the cells hold too few molecules"
     if fused.sites is None:
         return "no layer has raw counts of two or more 3′ UTR sites of one gene"
     return None
