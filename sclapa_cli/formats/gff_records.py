@@ -71,6 +71,8 @@ def read_records(path: Path) -> tuple[pd.DataFrame, dict[str, int], str]:
     while batch := list(itertools.islice(blocks, _BLOCKS_AT_ONCE)):
         tables += thread_map(parse, batch)
     rows = _to_frame(pa.concat_tables(tables), unquote if is_gff3 else _unquote_gtf)
+    del tables
+    pa.default_memory_pool().release_unused()
     extents = rows.groupby("chrom", observed=True, sort=False)["end"].max().to_dict()
     return _link_gff3(rows) if is_gff3 else _link_gtf(rows), extents, header
 

@@ -31,7 +31,7 @@ Patience = Callable[[set[str]], float]
 def quieten_dask() -> None:
     """Dask logs tracebacks for what we report in one line; show them with --verbose only."""
     if not logger.isEnabledFor(logging.DEBUG):
-        for name in ("distributed", "distributed.client", "tornado", "asyncio"):
+        for name in ("distributed", "distributed.client", "tornado.application", "asyncio"):
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
 

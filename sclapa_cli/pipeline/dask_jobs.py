@@ -7,6 +7,7 @@ a TLS key that is made for this run and kept in a private folder, and no HTTP se
 import logging
 import shlex
 import shutil
+import signal
 import socket
 import sys
 import tempfile
@@ -26,6 +27,7 @@ from sclapa_cli.pipeline.executor_options import Cluster
 
 logger = logging.getLogger(__name__)
 
+_CANCEL_SECONDS = 60
 _SETTINGS = {
     # Dask cancels the job of a lost worker after this long; its nanny needs time to replace it.
     "distributed.deploy.lost-worker-timeout": f"{2 * dask_client.RESTART_SECONDS}s",
@@ -81,9 +83,7 @@ def submit_jobs(options: Cluster) -> Iterator[Executor]:
             with dask_client.connect(cluster.scheduler_address, keys, patience) as executor:
                 yield executor
         finally:
-            for job in list(cluster.workers.values()):  # Or a refused job fails an assertion.
-                job.status = distributed.Status.closing
-            cluster.close()
+            _cancel_jobs(cluster)
 
 
 @contextmanager
@@ -124,7 +124,7 @@ def job_settings(options: Cluster, folder: Path) -> dict[str, Any]:
     """dask-jobqueue's keywords. Each job leaves a note in `folder` when it ends."""
     note_end = f"mktemp {shlex.quote(str(folder / 'ended.XXXXXX'))} >/dev/null 2>&1"
     settings = {
-        "job_name": "sclapa",
+        "job_name": "sclapa-worker",
         "cores": options.cores,
         "processes": 1,  # The tasks release the GIL, and one process compiles them once.
         "memory": options.memory,
@@ -154,3 +154,19 @@ def _submit(cluster: dask_jobqueue.JobQueueCluster, options: Cluster) -> None:
         remedy = "Check queue, account, cores, memory and walltime in the cluster: section"
         raise DataError(f"{options.type} refused the workers' jobs ({reason})", remedy) from error
     logger.info("Submitted %d %s jobs; reading starts with the first", options.jobs, options.type)
+
+
+def _cancel_jobs(cluster: dask_jobqueue.JobQueueCluster) -> None:
+    """A second Ctrl-C, or the second SIGTERM that `timeout` sends, must not leave jobs queued."""
+    handlers = {
+        kind: signal.signal(kind, signal.SIG_IGN) for kind in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        for job in list(cluster.workers.values()):  # Or a refused job fails an assertion in Dask.
+            job.status = distributed.Status.closing
+        cluster.close(timeout=_CANCEL_SECONDS)
+    except TimeoutError:
+        logger.warning("The batch system does not answer: cancel any jobs named sclapa-worker")
+    finally:
+        for kind, handler in handlers.items():
+            signal.signal(kind, handler)

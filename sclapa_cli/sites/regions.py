@@ -13,6 +13,7 @@ import pandas as pd
 import pyranges
 
 from sclapa_cli.formats.annotation import Annotation
+from sclapa_cli.parallel import chunks
 
 REGIONS = ("3UTR", "3UTR_extended", "CDS", "intron", "5UTR", "exon", "intergenic")
 UTR3, EXTENDED, CDS, INTRON, UTR5, EXON, INTERGENIC = range(len(REGIONS))
@@ -21,6 +22,7 @@ UTR3, EXTENDED, CDS, INTRON, UTR5, EXON, INTERGENIC = range(len(REGIONS))
 Ranking = Sequence[tuple[int, bool | None]]
 
 _HALF_LANE = 1 << 35  # Room for any coordinate and its extension.
+_POINTS_AT_ONCE = 1 << 16  # Bounds the memory of a join.
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,15 @@ class GeneRegions:
 
     def best(self, points: np.ndarray) -> np.ndarray:
         """The row of `table` that claims each point of the axis; -1 if none does."""
+        order = np.argsort(points)
+        best = np.empty(len(points), np.int64)
+        for start, stop in chunks(len(points), _POINTS_AT_ONCE):
+            best[order[start:stop]] = self._best_of_sorted(points[order[start:stop]])
+        return best
+
+    def _best_of_sorted(self, points: np.ndarray) -> np.ndarray:
         best = np.full(len(points), len(self.table))
-        point, row = _overlaps(points, self.table)
+        point, row = _overlaps(points, self.table["Start"].to_numpy(), self.table["End"].to_numpy())
         held = np.zeros(len(points), bool)
         held[point[self.table["own_end"].to_numpy()[row]]] = True
         eligible = ~(held[point] & self.table["read_through"].to_numpy()[row])
@@ -55,18 +64,21 @@ class GeneRegions:
         return np.append(self.table[name].to_numpy(), otherwise)[rows]
 
 
-def _overlaps(points: np.ndarray, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """Every pair of a point and a row that covers it."""
+def _overlaps(
+    points: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair of one of the sorted points and an interval that covers it."""
 
     def ranges(start: Any, end: Any, name: str) -> pyranges.PyRanges:
         axis = pd.Categorical.from_codes(np.zeros(len(start), np.int8), ["axis"])
         columns = {"Chromosome": axis, "Start": start, "End": end, name: np.arange(len(start))}
         return pyranges.PyRanges({"axis": pd.DataFrame(columns)})
 
-    pairs = ranges(points, points + 1, "point").join(ranges(table["Start"], table["End"], "row"))
+    near = np.flatnonzero((starts <= points[-1]) & (ends > points[0]))
+    pairs = ranges(points, points + 1, "point").join(ranges(starts[near], ends[near], "row"))
     if pairs.empty:
         return np.empty(0, int), np.empty(0, int)
-    return pairs.dfs["axis"]["point"].to_numpy(), pairs.dfs["axis"]["row"].to_numpy()
+    return pairs.dfs["axis"]["point"].to_numpy(), near[pairs.dfs["axis"]["row"]]
 
 
 def gene_regions(annotation: Annotation, extend: int, ranking: Ranking) -> GeneRegions:

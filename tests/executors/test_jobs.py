@@ -30,7 +30,8 @@ def cluster(tmp_path, monkeypatch):
         "sbatch": f"""
             grep -q -- '-p missing' $1 && echo 'invalid partition' >&2 && exit 1
             set -m; bash -c "$(cat $1)" >{tmp_path}/log 2>&1 </dev/null & echo $!""",
-        "scancel": "kill -KILL -- -$1",
+        # A second Ctrl-C comes while the job is being cancelled.
+        "scancel": f"kill -INT {os.getpid()}; sleep 0.2; touch {tmp_path}/cancelled; kill -9 -$1",
     }
     for name, script in commands.items():
         (tmp_path / name).write_text(f"#!/bin/bash\n{script}\n")
@@ -47,7 +48,7 @@ def listening(process):
     return {one.laddr for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
 
 
-def test_jobs_answer_only_to_tls_and_end_with_an_interrupt(cluster):
+def test_jobs_answer_only_to_tls_and_end_with_an_interrupt(cluster, tmp_path):
     before = listening(psutil.Process())
     with pytest.raises(KeyboardInterrupt), cluster() as pool:
         worker = psutil.Process(pool.submit(os.getpid).result(120))
@@ -67,6 +68,7 @@ def test_jobs_answer_only_to_tls_and_end_with_an_interrupt(cluster):
         pool.submit(time.sleep, 100)
         raise KeyboardInterrupt
     assert not [one for one in psutil.wait_procs(processes, 20)[1] if one.status() != "zombie"]
+    assert (tmp_path / "cancelled").exists()
     assert listening(psutil.Process()) == before
 
 
