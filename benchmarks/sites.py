@@ -168,7 +168,7 @@ def atlas(bench: Bench) -> Iterator[Row]:
 def tail_clusters(folder: Path) -> pd.DataFrame:
     """What tails alone would call in a call-pa folder's molecules."""
     cohort, tables = open_cohort(folder / STORE), []
-    for plan in plan_stretches(cohort, None):
+    for plan in plan_stretches(cohort):
         stretch = read_stretch(cohort, plan)
         places, tails, _ = cluster_tails(stretch.ends[stretch.tailed], stretch.untailed_ends)
         table = pd.DataFrame({"position": plan.sign * places + 1, "tails": tails})

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from sclapa_cli.commands.arguments import Barcodes, Genome, Gtf, OutputFolder
+from sclapa_cli.commands.terminal import log
 from sclapa_cli.options import Preset, Runtime
 from sclapa_cli.pipeline.executor_options import ExecutorOptions
 from sclapa_cli.reads.options import ReadOptions, TrackOptions
@@ -32,7 +33,7 @@ def call_pa(
     samples = samples_from_bams(bams, barcodes)
     groups = options, preset, reads, tracks, executor, runtime
     summary = step.call_pa(samples, output, *groups, genome=genome, gtf=gtf)
-    print(
+    log.info(
         f"{summary['sites']:,} sites ({sum(summary['rejected'].values()):,} rejected) from "
         f"{summary['molecules_in_cells']:,} molecules in {summary['cells']:,} cells: "
         f"{output / step.SITES}"

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sclapa_cli.commands.arguments import Barcodes, Gtf, OutputFolder
+from sclapa_cli.commands.terminal import log
 from sclapa_cli.errors import UsageError
 from sclapa_cli.options import Runtime
 from sclapa_cli.pipeline.executor_options import ExecutorOptions
@@ -52,7 +53,7 @@ def count(
         samples, sites, output, *groups, gtf=gtf, barcodes=barcodes or (), genome=genome
     )
     molecules = summary["molecules"]
-    print(
+    log.info(
         f"{summary['cells']:,} cells: {molecules['at_sites']:,} molecules at {summary['sites']:,} "
         f"sites, {molecules['in_genes']:,} in {summary['genes']:,} genes: {output}"
     )

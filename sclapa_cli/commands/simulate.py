@@ -1,6 +1,7 @@
 """sclapa simulate"""
 
 from sclapa_cli.commands.arguments import OutputFolder
+from sclapa_cli.commands.terminal import log
 from sclapa_cli.options import Runtime
 from sclapa_cli.simulation.options import SimulationOptions
 
@@ -10,7 +11,7 @@ def simulate(output: OutputFolder, options: SimulationOptions, runtime: Runtime)
     from sclapa_cli.pipeline.steps import simulate as step
 
     summary = step.simulate(output, options, runtime)
-    print(
+    log.info(
         f"{summary['reads']:,} reads of {summary['cells']:,} cells at {summary['sites']:,} "
         f"poly(A) sites: {output}"
     )

@@ -49,10 +49,12 @@ def call_sites(
     *,
     as_in_paper: bool,
 ) -> Calls:
-    gene_map = map_genes(annotation, AnnotateOptions()) if annotation else None
-    if gene_map:
+    if annotation:
+        gene_map = map_genes(annotation, AnnotateOptions())
         check_strands(cohort, gene_map)
-    plans = plan_stretches(cohort, annotation)
+        plans = plan_stretches(cohort, annotation.introns(), annotation.transcript_ends())
+    else:
+        gene_map, plans = None, plan_stretches(cohort)
     tail_rate = cohort.summary()["tail_rate"]
     has_tails = tail_rate >= LEAST_TAIL_RATE
     model = learn_distance(cohort, plans, genome)
@@ -89,7 +91,6 @@ def _search_all(
         columns = search(stretch)
         if columns:
             owned = np.flatnonzero(plan.owns(plan.sign * (columns["position"] - 1)))
-            owned = owned[columns["position"][owned] <= cohort.contigs[plan.window.chrom]]
             columns = {name: column[owned] for name, column in columns.items()}
             for name, value in zip(("chrom", "strand"), plan.track, strict=True):
                 columns[name] = np.full(len(owned), value, object)

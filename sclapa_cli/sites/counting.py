@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import sparse
 
 from sclapa_cli import progress
-from sclapa_cli.formats.annotation import Annotation
 from sclapa_cli.parallel import thread_map
 from sclapa_cli.reads.cohort import Cohort
 from sclapa_cli.sites.assignment import assign_molecules
@@ -21,6 +20,12 @@ from sclapa_cli.sites.stretch import Plan, Stretch, Track, plan_stretches, read_
 from sclapa_cli.sites.tails import CLUSTER_RADIUS, nearest
 
 LOCUS_GAP = 3000  # with no genes known, sites this close are taken for one gene's
+
+
+@dataclass(frozen=True)
+class Genes:
+    ids: pd.Index
+    gene_map: GeneMap
 
 
 @dataclass(frozen=True)
@@ -43,31 +48,31 @@ class _Targets:
 def count_molecules(
     cohort: Cohort,
     sites: pd.DataFrame,
+    *,
     decoys: pd.DataFrame | None,
-    annotation: Annotation | None,
-    gene_map: GeneMap | None,
+    introns: pd.DataFrame | None,
+    genes: Genes | None,
 ) -> Counts:
-    """Count at `sites`, and in genes if they are known, in which case `sites` has `gene_id`.
+    """Count at `sites`, and in `genes` if they are known, in which case `sites` has `gene_id`.
 
     Sites with a `peak_width` are scAPAtrap's, and count the molecules in their peak.
     `decoys` are places of internal priming. Their molecules would else go to a site near by.
     """
-    plans = plan_stretches(cohort, annotation)
+    plans = plan_stretches(cohort, introns)
     widths = sites["peak_width"].to_numpy(int) if "peak_width" in sites else None
     targets = _targets(sites, decoys if widths is None else None)
     listed = {track: each.places[each.rows >= 0] for track, each in targets.items()}
     model = learn_distance(cohort, plans, None, listed)
-    if annotation:
-        gene_of_site = pd.Index(annotation.genes["gene_id"]).get_indexer(sites["gene_id"])
-        gene_of_site = np.append(gene_of_site, -1)
+    if genes:
+        gene_of_site = np.append(genes.ids.get_indexer(sites["gene_id"]), -1)
 
     def visit(plan: Plan) -> tuple[Tally, Tally | None, int]:
         stretch = read_stretch(cohort, plan)
         site = _sites_of(stretch, targets.get(plan.track), widths, model)[stretch.counted]
         cell = stretch.ordered(stretch.molecules.cell)[stretch.counted]
         by_gene, intronic = None, 0
-        if gene_map:
-            gene, in_intron = stretch.genes(gene_map, stretch.counted)
+        if genes:
+            gene, in_intron = stretch.genes(genes.gene_map, stretch.counted)
             by_gene = tally(np.where(gene < 0, gene_of_site[site], gene), cell)
             intronic = int(in_intron.sum())
         advance(1)
@@ -78,7 +83,7 @@ def count_molecules(
     cells = len(cohort.cells)
     return Counts(
         sites=_matrix(by_site, (cells, len(sites))),
-        genes=_matrix(by_gene, (cells, len(annotation.genes))) if annotation else None,
+        genes=_matrix(by_gene, (cells, len(genes.ids))) if genes else None,
         intronic=sum(intronic),
     )
 

@@ -60,7 +60,8 @@ def describe_sites(
 def _flanks(stretch: Stretch, places: np.ndarray, genome: Genome | None) -> np.ndarray:
     """The letters around each site: the genome's, or else those that the reads show."""
     if genome and stretch.plan.window.chrom in genome.lengths:
-        return stretch.bases(genome, places, motifs.FLANK, motifs.FLANK)
+        letters = stretch.joined_bases(genome, places - motifs.FLANK, places + motifs.FLANK + 1)
+        return letters.reshape(len(places), -1)
     positions = stretch.plan.sign * places
     flanks = LETTERS[shown_sequence(stretch.molecules, positions, motifs.FLANK, motifs.FLANK)]
     # An aligner may drag a tail over the genome with mismatches. Where a quarter of a site's

@@ -16,7 +16,6 @@ from sclapa_cli.sites.stretch import Stretch
 
 BIN = 10  # nt: a small part of any library's spread of fragment lengths
 OVERHANG = 8  # an aligner needs about as many bases past a junction to see it
-UNSPLICED_SUPPORT = 0.2  # in molecules, so that one spliced molecule leaves some doubt
 LEAST_SHARE = 0.04  # of a site's molecules, for a path to be followed
 MOST_PATHS = 4  # on average over a footprint's length
 EXONS_FOLLOWED = 3
@@ -92,7 +91,7 @@ def _splice_shares(stretch: Stretch) -> tuple[np.ndarray, np.ndarray, np.ndarray
     """The introns that carry a fair share of the molecules into their acceptor, and that share."""
     donor, acceptor, support = stretch.plan.introns
     acceptors, group = np.unique(acceptor, return_inverse=True)
-    unspliced = stretch.read_through(acceptors, OVERHANG) + UNSPLICED_SUPPORT
+    unspliced = stretch.read_through(acceptors, OVERHANG)
     share = support / (np.bincount(group, support) + unspliced)[group]
     kept = share >= LEAST_SHARE
     return donor[kept], acceptor[kept], share[kept]

@@ -27,6 +27,7 @@ FAINT_PEAK = 20  # molecules; least squares understates the gain of less, so it 
 CROWD_SPAN = 250  # nt within which a few molecules make a place worth looking at
 MOST_CROWD = 5
 LEAST_LOCAL_SHARE = 0.01  # of the strongest candidate near by
+SKIRT_ERROR = 0.02  # of the height of the strongest peak near by
 VARIANCE_SMOOTHING, LEAST_VARIANCE = 2.0, 0.08  # bins; molecules
 
 
@@ -70,18 +71,25 @@ def find_peaks(
     costs *= np.minimum(strongest[bins] / FAINT_PEAK, 1)
     costs += PLATEAU_COST * np.minimum(background[bins] / CLEAR_PLATEAU, 1)
 
-    smooth = gaussian_filter1d(counts.astype(float), VARIANCE_SMOOTHING)
     weights, fit = select_sites(
         Candidates(bins, costs, marks.clusters),
         grid.footprints(bins, len(model.pooled)),
         model.pooled,
         counts - background,
-        (smooth + LEAST_VARIANCE) * (1 + model.dispersion * smooth),
+        _variances(counts, strongest, model),
     )
-    places, fit = _with_sure_tails(marks.places[weights > 0], fit[weights > 0], tails)
+    chosen = stretch.plan.on_contig(marks.places[weights > 0])
+    places, fit = _with_sure_tails(chosen, fit[weights > 0], tails)
     on_grid = grid.bins_of(places) >= 0
     evidence = np.append(tails.evidence, 0)[nearest(tails.places, places[on_grid], 0)]
     return Peaks(places[on_grid], fit[on_grid], evidence)
+
+
+def _variances(counts: np.ndarray, strongest: np.ndarray, model: DistanceModel) -> np.ndarray:
+    """Counting noise, the misfit that the sample shows, and doubt about a deep peak's skirts."""
+    smooth = gaussian_filter1d(counts.astype(float), VARIANCE_SMOOTHING)
+    skirts = SKIRT_ERROR * model.pooled.max() * strongest
+    return (smooth + LEAST_VARIANCE) * (1 + model.dispersion * smooth) + skirts**2
 
 
 def _leading(tails: TailClusters) -> TailClusters:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from sclapa_cli.formats.annotation import Annotation
 from sclapa_cli.formats.genome import Genome
 from sclapa_cli.parallel import thread_map
 from sclapa_cli.reads.cohort import STRANDS, Cohort
@@ -48,6 +47,7 @@ class Plan:
 
     window: Window
     padded: Window
+    contig_length: int
     introns: Introns
     annotated_ends: np.ndarray  # ascending
 
@@ -61,6 +61,10 @@ class Plan:
 
     def owns(self, places: np.ndarray) -> np.ndarray:
         return _within(self.sign * places, self.window)
+
+    def on_contig(self, places: np.ndarray) -> np.ndarray:
+        """Move places that lie past either end of the contig to that end."""
+        return self.sign * np.clip(self.sign * places, 0, self.contig_length - 1)
 
     def reaches(self, places: np.ndarray) -> np.ndarray:
         return _within(self.sign * places, self.padded)
@@ -125,12 +129,8 @@ class Stretch:
         stopped = np.searchsorted(np.sort(self.molecules.block_stop), positions + overhang)
         return np.maximum(started - stopped, 0)
 
-    def bases(self, genome: Genome, places: np.ndarray, before: int, after: int) -> np.ndarray:
-        """Rows of letters around each place, in the transcript's sense."""
-        return genome.windows(*self.plan.track, self.plan.sign * places, before, after)
-
     def joined_bases(self, genome: Genome, starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
-        """The letters of ascending intervals, one after another, in the transcript's sense."""
+        """The letters of intervals, one after another, in the transcript's sense."""
         chrom, forward = self.plan.window.chrom, self.plan.sign > 0
         bounds = (
             zip(starts, stops, strict=True) if forward else zip(1 - stops, 1 - starts, strict=True)
@@ -146,10 +146,14 @@ def read_stretch(cohort: Cohort, plan: Plan) -> Stretch:
     return Stretch(plan, cohort.read(plan.padded))
 
 
-def plan_stretches(cohort: Cohort, annotation: Annotation | None) -> list[Plan]:
+def plan_stretches(
+    cohort: Cohort,
+    annotated_introns: pd.DataFrame | None = None,
+    annotated_ends: pd.DataFrame | None = None,
+) -> list[Plan]:
     """Tile every strand that has molecules."""
-    introns = _by_track(annotation.introns(), "start", "end") if annotation else {}
-    ends = _by_track(annotation.transcript_ends(), "position") if annotation else {}
+    introns = _by_track(annotated_introns, "start", "end")
+    ends = _by_track(annotated_ends, "position")
 
     def plan_track(track: Track) -> list[Plan]:
         windows = _joined(cohort.strand_windows(*track, WINDOW_MOLECULES))
@@ -161,14 +165,17 @@ def plan_stretches(cohort: Cohort, annotation: Annotation | None) -> list[Plan]:
         keys, copy_of = np.unique(bounds[:, 0] << 32 | bounds[:, 1], return_inverse=True)
         support = np.bincount(copy_of, np.append(seen, np.full(len(known), ANNOTATED_SUPPORT)))
         annotated = ends.get(track, np.empty(0, int)).ravel()
-        return [_plan(each, keys >> 32, keys & 0xFFFFFFFF, support, annotated) for each in windows]
+        genomic = keys >> 32, keys & 0xFFFFFFFF, support
+        return [_plan(each, cohort.contigs[track[0]], genomic, annotated) for each in windows]
 
     tracks = [(chrom, strand) for chrom in cohort.contigs for strand in STRANDS]
     return [plan for plans in thread_map(plan_track, tracks) for plan in plans]
 
 
-def _by_track(table: pd.DataFrame, *columns: str) -> Mapping[Track, np.ndarray]:
+def _by_track(table: pd.DataFrame | None, *columns: str) -> Mapping[Track, np.ndarray]:
     """Some integer columns of a table, for each contig and strand."""
+    if table is None:
+        return {}
     values = table[list(columns)].to_numpy(np.int64)
     return {
         track: values[rows] for track, rows in table.groupby(["chrom", "strand"]).indices.items()
@@ -186,9 +193,10 @@ def _joined(windows: list[Window]) -> list[Window]:
 
 
 def _plan(
-    window: Window, start: np.ndarray, stop: np.ndarray, support: np.ndarray, ends: np.ndarray
+    window: Window, contig_length: int, genomic_introns: tuple[np.ndarray, ...], ends: np.ndarray
 ) -> Plan:
     """Pad a window so that it holds both ends of the introns that leave it."""
+    start, stop, support = genomic_introns
     near = _widened(window, np.empty(0, int))
     followed = (support > 1) & (stop - start <= LONGEST_INTRON)
     followed &= _within(start, near) | _within(stop, near)
@@ -197,7 +205,9 @@ def _plan(
     sign = sign_of(window.strand)
     donor, acceptor = (start, stop) if sign > 0 else (1 - stop, 1 - start)
     introns = Introns(donor[inside], acceptor[inside], support[inside])
-    return Plan(window, padded, introns, np.unique(sign * ends[_within(ends, padded)]))
+    return Plan(
+        window, padded, contig_length, introns, np.unique(sign * ends[_within(ends, padded)])
+    )
 
 
 def _widened(window: Window, positions: np.ndarray) -> Window:

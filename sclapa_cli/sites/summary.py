@@ -12,7 +12,7 @@ from sclapa_cli.sites.distance import DistanceModel
 from sclapa_cli.sites.grid import BIN
 from sclapa_cli.sites.motifs import FLANK, base_counts
 
-MOST_COMPOSITION_SITES = 10_000
+MOST_COMPOSITION_SITES = 3000
 
 
 def distances(

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d
@@ -33,7 +34,7 @@ class Peak:
     spliced: bool
     landmarks: Mapping[str, np.ndarray]  # offsets from the median, by kind
 
-    @property
+    @cached_property
     def molecules(self) -> int:
         return int(self.counts.sum())
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tests.sites.conftest import table
-from tests.sites.scenes import ORDINARY_SITES, READ, Scene
+from tests.sites.scenes import CONTIG, ORDINARY_SITES, READ, Scene
 
 
 @pytest.fixture(params=["plus", "minus"])
@@ -114,6 +114,24 @@ def test_molecules_primed_beside_a_site_are_not_counted_for_it(sclapa, scene, ca
     matrix = anndata.read_h5ad(tmp_path / "counts/pa.h5ad")
     at_site = matrix[:, matrix.var["position"] == scene.place(30_000)].X.sum()
     assert at_site == pytest.approx(200, abs=25)
+
+
+def test_count_follows_the_annotated_introns_that_call_pa_did(sclapa, scene, call, tmp_path):
+    exons = [(28_000, 28_600), (35_000, 35_030)]
+    scene.transcript(exons, 300)
+    scene.pending = [each for each in scene.pending if not each[0][0] <= 28_600 < each[0][-1]]
+    (site,) = call("--gtf", scene.write_gtf(tmp_path / "genes.gtf", [exons])).itertuples()
+    folder = tmp_path / "sites"
+    sclapa("count", folder, "--sites", folder / "sites.tsv", "-o", tmp_path / "counts")
+    counted = anndata.read_h5ad(tmp_path / "counts/pa.h5ad").var["umis"][site.site_id]
+    assert counted == pytest.approx(site.umis, abs=3)
+    assert counted > 280
+
+
+def test_a_site_is_never_past_the_end_of_its_contig(scene, call):
+    scene.transcript([(CONTIG - 1000, CONTIG + 30)], 300, tails=0)
+    scene.pending = [each for each in scene.pending if each[0][-1] <= CONTIG]
+    assert list(call()["position"]) == [CONTIG]
 
 
 def test_an_intronic_peak_needs_more_than_coverage(scene, call, tmp_path):

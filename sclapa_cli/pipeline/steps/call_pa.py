@@ -13,6 +13,7 @@ from sclapa_cli.formats.genome import Genome, open_genome
 from sclapa_cli.formats.output import output_folder, provenance, write_json
 from sclapa_cli.formats.samples import Sample
 from sclapa_cli.formats.sites import FORMAT_VERSION, write_sites, write_sites_bed
+from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import Preset, Runtime
 from sclapa_cli.pipeline.executor_options import ExecutorOptions
 from sclapa_cli.pipeline.executors import open_executor
@@ -25,6 +26,8 @@ from sclapa_cli.sites.options import CallOptions
 from sclapa_cli.sites.summary import composition, distances
 
 SITES, BED, REJECTED, SUMMARY = "sites.tsv", "sites.bed", "rejected.tsv", "summary.json"
+INTRONS = "introns.tsv"  # the annotation's, so that `count` follows them even without it
+RESULTS = (SITES, BED, REJECTED, INTRONS, SUMMARY)
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +47,7 @@ def call_pa(
 ) -> dict[str, Any]:
     """Write the sites, the rejected ones, the store and a summary into `output`."""
     contigs = read_contigs(samples)
-    names = [SITES, BED, REJECTED, SUMMARY, STORE, *track_names(tracks)]
+    names = [*RESULTS, STORE, *track_names(tracks)]
     annotation = read_annotation(gtf, contigs) if gtf else None
     with (
         open_genome(genome, contigs) if genome else nullcontext() as sequence,
@@ -52,7 +55,7 @@ def call_pa(
     ):
         with open_executor(runtime, executor) as pool:
             cohort = scan(samples, output / STORE, reads, pool, genome=genome)
-        for name in (SITES, BED, REJECTED, SUMMARY):  # They describe the store as it was.
+        for name in RESULTS:  # They describe the store as it was.
             (output / name).unlink(missing_ok=True)
         as_in_paper = preset.preset == "paper"
         with blame(samples[0].bams[0]):
@@ -63,6 +66,8 @@ def call_pa(
         write_sites(calls.sites[kept].drop(columns="reason"), output / SITES)
         write_sites_bed(calls.sites[kept], output / BED)
         write_sites(calls.sites[~kept], output / REJECTED)
+        if annotation:
+            write_table(annotation.introns(), output / INTRONS)
         write_tracks(cohort, output, tracks)
         references = {"genome": genome and genome.name, "gtf": gtf and gtf.name}
         summary = provenance("call-pa", options, preset, reads, runtime, **references)

@@ -21,12 +21,13 @@ from sclapa_cli.options import Runtime
 from sclapa_cli.pipeline.executor_options import ExecutorOptions
 from sclapa_cli.pipeline.executors import open_executor
 from sclapa_cli.pipeline.scan import STORE, open_cohort, scan
-from sclapa_cli.pipeline.steps.call_pa import REJECTED, SUMMARY, read_contigs
+from sclapa_cli.pipeline.steps.call_pa import INTRONS, REJECTED, SUMMARY, read_contigs
+from sclapa_cli.reads.cohort import Cohort
 from sclapa_cli.reads.options import ReadOptions
 from sclapa_cli.sites.annotation import annotate_sites
 from sclapa_cli.sites.annotation_options import AnnotateOptions
 from sclapa_cli.sites.confidence import INTRONIC, PRIMING
-from sclapa_cli.sites.counting import Counts, count_molecules, name_loci, sum_by_gene
+from sclapa_cli.sites.counting import Counts, Genes, count_molecules, name_loci, sum_by_gene
 from sclapa_cli.sites.genes import check_strands, map_genes
 
 PA, GE = "pa.h5ad", "ge.h5ad"
@@ -53,22 +54,22 @@ def count(
     """
     if isinstance(source, Path):
         cohort = open_cohort(source / STORE, barcodes)
-        contigs, decoys = cohort.contigs, _read_decoys(source)
+        contigs, origin, names = cohort.contigs, source, [PA, GE, SUMMARY]
     else:
-        contigs, decoys = read_contigs(source), None
+        contigs, origin, names = read_contigs(source), source[0].bams[0], [PA, GE, SUMMARY, STORE]
     table = read_sites(sites, contigs)
     annotation = read_annotation(gtf, contigs) if gtf else None
     table, genes_from = _with_genes(table, annotation, annotate)
-    names = [PA, GE, SUMMARY] if isinstance(source, Path) else [PA, GE, SUMMARY, STORE]
     with output_folder(output, "count", names):
         if not isinstance(source, Path):
             with open_executor(runtime, executor) as pool:
                 cohort = scan(source, output / STORE, reads, pool, genome=genome)
-        gene_map = map_genes(annotation, annotate) if annotation else None
-        if gene_map:
-            with blame(source if isinstance(source, Path) else source[0].bams[0]):
-                check_strands(cohort, gene_map)
-        counts = count_molecules(cohort, table, decoys, annotation, gene_map)
+        with blame(origin):
+            genes = _genes(annotation, annotate, cohort) if annotation else None
+        introns = annotation.introns() if annotation else _left_by_call_pa(origin / INTRONS)
+        counts = count_molecules(
+            cohort, table, decoys=_decoys(origin), introns=introns, genes=genes
+        )
         read = cohort.summary()
         if not counts.sites.nnz:
             cause = f"none of the {read['molecules_in_cells']:,} molecules in cells is at its sites"
@@ -95,12 +96,22 @@ def count(
     return summary
 
 
-def _read_decoys(folder: Path) -> pd.DataFrame | None:
-    if not (folder / REJECTED).exists():
+def _left_by_call_pa(path: Path) -> pd.DataFrame | None:
+    return read_own_table(path, text=["chrom", "strand", "reason"]) if path.exists() else None
+
+
+def _decoys(origin: Path) -> pd.DataFrame | None:
+    rejected = _left_by_call_pa(origin / REJECTED)
+    if rejected is None:
         return None
-    rejected = read_own_table(folder / REJECTED, text=["chrom", "strand", "reason"])
     decoys = rejected[rejected["reason"].isin([PRIMING, INTRONIC])]
     return decoys if len(decoys) else None
+
+
+def _genes(annotation: Annotation, options: AnnotateOptions, cohort: Cohort) -> Genes:
+    gene_map = map_genes(annotation, options)
+    check_strands(cohort, gene_map)
+    return Genes(pd.Index(annotation.genes["gene_id"]), gene_map)
 
 
 def _with_genes(
