@@ -35,7 +35,8 @@ def harmonised(source: anndata.AnnData, target: anndata.AnnData, seed: int = 0) 
 
 if __name__ == "__main__":
     both = harmonised(*map(anndata.read_h5ad, sys.argv[1:3]))
-    sc.pp.neighbors(both, use_rep="X_harmony")
+    # scanpy 1.11 fails on what pynndescent 0.8 returns; the exact search also compiles nothing.
+    sc.pp.neighbors(both, use_rep="X_harmony", transformer="sklearn")
     sc.tl.leiden(both, flavor="igraph", n_iterations=2)
     labels = both.obs.loc[both.obs["side"] == "target", "leiden"].rename("cluster")
     labels.index = labels.index.str.removesuffix("-target").rename("cell")

@@ -10,6 +10,7 @@ from sclapa_cli.cocluster.shares import sum_by_cluster
 BAND = 20  # numbers of clusters searched at a time
 HEADROOM = 5  # the search reaches at least this far past the number that it returns
 MOST_CHOSEN = 100  # clusters, unless more are asked for
+TREE_LEAVES = 2500  # the tree takes quadratic time; other points follow their nearest leaf
 CENTROID_ROUNDS = 20
 WEAK = 0.5  # a lower silhouette may come from cutting one cloud, which is best cut in two
 RARE = 0.02  # of the points
@@ -30,7 +31,10 @@ class Partitions:
 
     def __init__(self, points: np.ndarray) -> None:
         self._points = points
-        self._tree = ward(points) if points.shape[1] and len(points) > 1 else None
+        leaves = np.linspace(0, len(points) - 1, min(len(points), TREE_LEAVES)).astype(np.int64)
+        self._tree = ward(points[leaves]) if points.shape[1] and len(points) > 1 else None
+        self._leaf_of = nearest(points, points[leaves])
+        self._leaf_of[leaves] = np.arange(len(leaves))
         self._best = {1: np.zeros(len(points), dtype=np.int64)}
         self._widths = {1: np.zeros(len(points))}
 
@@ -90,7 +94,7 @@ class Partitions:
             return
         counts = range(max(2, ceiling - BAND - HEADROOM), ceiling + 1)
         for count in counts:
-            cut = fcluster(self._tree, count, "maxclust").astype(np.int64) - 1
+            cut = fcluster(self._tree, count, "maxclust")[self._leaf_of].astype(np.int64) - 1
             self._offer(_settled(self._points, cut))
         for count in reversed(counts[1:]):
             self._improve(count, merges)

@@ -43,13 +43,12 @@ def _draw(axes: Axes, heatmap: Heatmap) -> AxesImage:
     values = heatmap.values
     scores = (values - values.mean(0)) / np.maximum(values.std(0), 1e-30)
     image = axes.imshow(scores, aspect="auto", cmap="RdBu_r", vmin=-SPREAD, vmax=SPREAD)
-    for axis, line, clusters in (
-        (axes.yaxis, axes.axhline, heatmap.cell_clusters),
-        (axes.xaxis, axes.axvline, heatmap.feature_clusters),
+    for axis, lines, across, clusters in (
+        (axes.yaxis, axes.hlines, axes.get_xlim(), heatmap.cell_clusters),
+        (axes.xaxis, axes.vlines, axes.get_ylim(), heatmap.feature_clusters),
     ):
         starts = np.flatnonzero(np.r_[True, clusters[1:] != clusters[:-1]])
-        for start in starts[1:]:
-            line(start - 0.5, color=INK, linewidth=0.4)
+        lines(starts[1:] - 0.5, *across, color=INK, linewidth=0.4)
         ticks = _with_room(starts, len(clusters))
         axis.set_ticks(ticks, [shortened(str(clusters[int(tick)])) for tick in ticks])
     axes.tick_params(length=2, labelsize=7)
