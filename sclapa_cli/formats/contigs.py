@@ -102,12 +102,14 @@ def match_contigs(
     return {name: name for name in names if name in equal} | renamed
 
 
-def check_lengths(lengths: Mapping[str, int], contigs: Mapping[str, int], path: Path) -> None:
-    """Stop if a contig's length in the file at `path` is not its length in the BAM."""
+def check_lengths(
+    lengths: Mapping[str, int], contigs: Mapping[str, int], path: Path, other: str
+) -> None:
+    """Stop if a contig's length in the file at `path` is not its length in the `other` file."""
     for name, length in lengths.items():
         if length != contigs[name] and not is_organelle(name):
             raise DataError(
-                f"contig {name} has {length:,} bases here and {contigs[name]:,} in the BAM, "
+                f"contig {name} has {length:,} bases here and {contigs[name]:,} in {other}, "
                 "so this is another genome build",
                 _SAME_BUILD,
                 path,

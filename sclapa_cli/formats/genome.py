@@ -85,18 +85,22 @@ class Genome:
 
 
 @contextmanager
-def open_genome(path: Path, contigs: Mapping[str, int] | None = None) -> Iterator[Genome]:
-    """Open a FASTA file. Given a BAM's `contigs`, answer to their names and check the build."""
+def open_genome(
+    path: Path, contigs: Mapping[str, int] | None = None, other: str = "the BAM"
+) -> Iterator[Genome]:
+    """Open a FASTA file. Given the `other` file's `contigs`, use its names and check the build."""
     unpack = is_gzipped(path) or not path.is_file()
     with tempfile.TemporaryFile() if unpack else path.open("rb") as file:
         with blame(path), progress.task(f"Reading {path.name}"):
             tiles = _scan(path, copy=file if unpack else None)
         file.flush()
         if contigs is not None:
-            tiles = {new: tiles[old] for old, new in match_contigs(tiles, contigs, path).items()}
+            tiles = {
+                new: tiles[old] for old, new in match_contigs(tiles, contigs, path, other).items()
+            }
         genome = Genome(file, tiles)
         if contigs is not None:
-            check_lengths(genome.lengths, contigs, path)
+            check_lengths(genome.lengths, contigs, path, other)
         yield genome
 
 

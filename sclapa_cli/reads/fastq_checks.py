@@ -104,7 +104,6 @@ def _recognise(reads: Reads, path: Path) -> str:
     if len(names) != 1:
         doubt = f"could be {' or '.join(names)}" if names else "fits no known chemistry"
         raise UsageError(f"{path} {doubt}. Give --chemistry or --geometry.")
-    logger.info("%s has the layout of %s (%s)", path.name, names[0], CHEMISTRIES[names[0]])
     return CHEMISTRIES[names[0]]
 
 

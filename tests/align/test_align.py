@@ -98,7 +98,19 @@ def test_free_geometry_and_a_whitelist(sclapa, sample, tmp_path):
     sclapa("align", *lane, "--geometry", "umi=1-6,barcode=7-10+14-17", *options, "--threads", 1)
     tags = [(read.get_tag("CB"), read.get_tag("UB")) for read in alignments(tmp_path / "out")]
     assert tags == [("ACGTTTGA", "GATTAC")] * 8 + [("-", "-")]
-    assert "only 0.0%" in sclapa("align", *lane, "--chemistry", "cel-seq", *options, code=1).stderr
+    wrong = sclapa("align", *lane, "--geometry", "barcode=1-8,umi=14-17", *options, code=1)
+    assert "only 0.0%" in wrong.stderr
+
+
+def test_an_index_never_outlasts_its_genome(sclapa, sample, tmp_path):
+    text = gzip.decompress(sample.references[1].read_bytes()).decode()
+    (tmp_path / "new.fa").write_text(text.replace(">1\n", ">1\nGGGGG"))
+    options = ["--genome", tmp_path / "new.fa", *sample.references[2:], "--threads", 1]
+    options += ["-o", shutil.copytree(sample.folder / "out", tmp_path / "out")]
+    refused = sclapa("align", *sample.lanes, "--index", sample.index, *options, code=1)
+    assert "in the STAR index, so this is another genome build" in refused.stderr
+    sclapa("align", *sample.lanes, *options)
+    assert alignments(tmp_path / "out")[-1].reference_start == 6005
 
 
 def test_what_is_missing_is_named(sclapa, sample, tmp_path, monkeypatch):

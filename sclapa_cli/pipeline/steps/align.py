@@ -10,20 +10,18 @@ from typing import Any
 import numpy as np
 import pysam
 
-from sclapa_cli.errors import DataError, UsageError
+from sclapa_cli.errors import DataError
 from sclapa_cli.formats import star
 from sclapa_cli.formats.output import (
     atomic,
-    digest,
     output_folder,
     provenance,
-    read_json,
     write_json,
 )
 from sclapa_cli.options import Runtime
+from sclapa_cli.pipeline.index_folder import check_index, ready_index
 from sclapa_cli.reads.align_options import AlignOptions, Geometry, parse_geometry
 from sclapa_cli.reads.fastq_checks import Lane, first_reads, inspect_lanes, scan_lanes
-from sclapa_cli.reads.star_index import build_index
 from sclapa_cli.reads.star_process import arguments, find_star, star_version
 from sclapa_cli.reads.starsolo import align_lanes, solo_settings
 from sclapa_cli.reads.whitelist import learn_whitelist
@@ -33,7 +31,6 @@ logger = logging.getLogger(__name__)
 BAM = "aligned.bam"
 _INDEX = "index"
 _SCRATCH = "star-scratch"
-_SOURCES = "sclapa-sources.json"
 _BAI_LIMIT = 1 << 29  # Longer contigs need a CSI index.
 _LEAST_LISTED = 0.1  # A right list matches most reads, and a wrong one hardly any.
 _LEAST_UNIQUE = 0.1
@@ -42,21 +39,9 @@ _LEAST_UNIQUE = 0.1
 def check_alignment(
     fastqs: Sequence[Lane], options: AlignOptions, *, genome: Path | None, gtf: Path | None
 ) -> str:
-    """Make the checks that take a moment, and return the geometry of read 1."""
-    index = star.find_index(options.index) if options.index else None
-    if not options.index and not (genome and gtf):
-        raise UsageError("Aligning needs --index, or --genome and --gtf to build one.")
+    """Make the checks that take seconds, and return the geometry of read 1."""
     find_star()
-    if index:
-        _check_index(index, genome, gtf)
-    elif options.index and not (genome and gtf):
-        remedy = "Give --genome and --gtf too, to build one there"
-        raise DataError("there is no STAR index here", remedy, options.index)
-    elif options.index and options.index.exists() and any(options.index.iterdir()):
-        remedy = "Give --index a new or empty folder to build one in"
-        raise DataError("it holds other files, and no STAR index", remedy, options.index)
-    else:
-        _sources(genome, gtf)
+    check_index(options.index, genome, gtf)
     return inspect_lanes(fastqs, options)
 
 
@@ -68,15 +53,28 @@ def align(
     *,
     genome: Path | None,
     gtf: Path | None,
+    own_index: Path | None = None,
 ) -> dict[str, Any]:
+    """Align one sample. Without `options.index`, an index is kept in `own_index` or the output."""
     layout = check_alignment(fastqs, options, genome=genome, gtf=gtf)
     geometry = parse_geometry(layout)
+    logger.info(
+        "Read 1 has %s%s", layout, "" if options.chemistry or options.geometry else ", by its look"
+    )
     settings = solo_settings(geometry, first_reads(fastqs[0][1]).typical_length)
     command = " ".join(["STAR", *arguments(settings)])
     names = [BAM, f"{BAM}.bai", f"{BAM}.csi", "summary.json", _SCRATCH]
-    with output_folder(output, "align", names + ([] if options.index else [_INDEX])):
+    with output_folder(output, "align", names + ([] if options.index or own_index else [_INDEX])):
         reads, whitelist = _scan(fastqs, geometry, options.whitelist)
-        index = _index(options.index, output, genome, gtf, runtime.threads)
+        with _scratch(output / _SCRATCH) as folder:
+            index = ready_index(
+                options.index,
+                own_index or output / _INDEX,
+                genome,
+                gtf,
+                scratch=folder,
+                threads=runtime.threads,
+            )
         with _scratch(output / _SCRATCH) as folder:
             bam, counts = align_lanes(
                 fastqs,
@@ -116,50 +114,18 @@ def _scan(
             raise DataError("every barcode has an N", "Check the chemistry", fastqs[0][0])
         return reads, whitelist
     whitelist = star.read_whitelist(listed, len(positions))
-    seen = first_reads(fastqs[0][0]).bases(positions).view(whitelist.dtype).ravel()
-    share = np.mean(whitelist.take(np.searchsorted(whitelist, seen), mode="clip") == seen)
-    if share < _LEAST_LISTED:
+    bases = first_reads(fastqs[0][0]).bases(positions)
+    # At the edge of a flow cell, where a file starts, every read may have an N.
+    seen = bases[(bases != ord("N")).all(axis=1)].view(whitelist.dtype).ravel()
+    on_list = whitelist.take(np.searchsorted(whitelist, seen), mode="clip") == seen
+    if on_list.sum() < _LEAST_LISTED * len(seen):
         raise DataError(
-            f"it has barcodes such as {whitelist[0].decode()}, but only {share:.1%} of those in "
-            f"the reads, such as {seen[0].decode(errors='replace')}",
+            f"it has barcodes such as {whitelist[0].decode()}, but only {on_list.mean():.1%} of "
+            f"those in the reads, such as {seen[0].decode(errors='replace')}",
             "Give the list that goes with this chemistry, or leave --whitelist out",
             listed,
         )
     return scan_lanes(fastqs, None)[0], whitelist
-
-
-def _sources(genome: Path | None, gtf: Path | None) -> dict[str, str]:
-    return {name: digest(path) for name, path in (("genome", genome), ("gtf", gtf)) if path}
-
-
-def _check_index(index: Path, genome: Path | None, gtf: Path | None) -> None:
-    if not star.index_has_genes(index):
-        remedy = "Give --genome, --gtf and a new folder as --index"
-        raise DataError("this index was built without genes, which STARsolo needs", remedy, index)
-    if genome and gtf and (index / _SOURCES).exists() and _is_stale(index, genome, gtf):
-        logger.warning("%s was built from other files than --genome and --gtf; using it", index)
-
-
-def _is_stale(index: Path, genome: Path | None, gtf: Path | None) -> bool:
-    return read_json(index / _SOURCES) != _sources(genome, gtf)
-
-
-def _index(
-    given: Path | None, output: Path, genome: Path | None, gtf: Path | None, threads: int
-) -> Path:
-    """Find the index, or build it. The one in the output folder follows --genome and --gtf."""
-    folder = given or output / _INDEX
-    if not given and star.find_index(folder) and _is_stale(folder, genome, gtf):
-        with _scratch(output / _SCRATCH) as discarded:
-            folder.rename(discarded / _INDEX)
-    if genome and gtf and not star.find_index(folder):
-        with _scratch(output / _SCRATCH) as scratch:
-            built = build_index(genome, gtf, scratch, threads)
-            write_json(built / _SOURCES, _sources(genome, gtf))
-            if not star.find_index(folder):  # Another job may have built it meanwhile.
-                with atomic(folder.resolve()) as temporary:
-                    shutil.move(built, temporary)
-    return star.find_index(folder) or folder
 
 
 @contextmanager
