@@ -9,14 +9,21 @@ from scipy import sparse
 
 from sclapa_cli.clustering.louvain import pool
 from sclapa_cli.clustering.valleys import Valley, valley_between
+from sclapa_cli.similarity.geometry import Space
 
 # The more alike two clusters are, the deeper the valley must be that keeps them apart: its
 # greatest plausible depth times their `contrast` must reach this.
 LEAST_DISTINCTION = 0.4
+USUAL_SIGNAL = 0.5  # share of the variance; with less, noise would dwarf every contrast,
+LEAST_SCALE = 0.4  # so contrasts are divided by the shortfall, down to this
 SUFFICIENT_DEPTH = np.log(5)  # a sure valley this deep parts any two
 MOST_CROSSING = 0.09  # of a cluster's links: if more lead to the other, the valley must be sure
+SELF_CONTAINED = 20  # cells: a smaller cluster cannot hold its own neighbours, so links mean little
 SURE_Z = 4
-FIRST_Z = 3.3  # some valley must reach this: among few cells, the search finds 2.5 by chance
+# Cells are divided at all only if some valley reaches both of these. Among few cells the search
+# finds a real-looking valley by chance, and a lone continuum is never quite evenly filled.
+FIRST_Z = 3.3
+FIRST_DEPTH = 0.6
 NO_DEPTH = 0.05  # valleys shallower than this count as equal
 LEAST_CELLS = 5
 LEAST_EXPLAINED = 4  # cells' worth of the total variance: a few odd cells explain less
@@ -42,15 +49,15 @@ class _Cluster:
 
 
 def merge_pieces(
-    pieces: np.ndarray, graph: sparse.csr_matrix, points: np.ndarray, wanted: int | None = None
+    pieces: np.ndarray, graph: sparse.csr_matrix, space: Space, wanted: int | None = None
 ) -> np.ndarray:
     """Join neighbouring pieces that no valley parts, the least distinct first.
 
     With `wanted`, stop at that many clusters, or go on to it by Ward's criterion.
     """
-    clusters = [_Cluster.of(cells, points) for cells in members_of(pieces)]
+    clusters = [_Cluster.of(cells, space.points) for cells in members_of(pieces)]
     links = pool(graph, pieces)
-    judge = cache(partial(_judge, points=points))
+    judge = cache(partial(_judge, space=space))
     while len(clusters) > (wanted or 1):
         allowed = links.sum(axis=1) * MOST_CROSSING
         verdicts = {
@@ -59,11 +66,11 @@ def merge_pieces(
         }
         kept, gone = min(verdicts, key=verdicts.__getitem__)
         if verdicts[kept, gone].distinct and wanted is None:
-            if max(verdict.z for verdict in verdicts.values()) < FIRST_Z:
+            if not any(verdict.clear for verdict in verdicts.values()):
                 return np.zeros_like(pieces)
             break
         cells = np.concatenate([clusters[kept].cells, clusters.pop(gone).cells])
-        clusters[kept] = _Cluster.of(cells, points)
+        clusters[kept] = _Cluster.of(cells, space.points)
         links[kept] += links[gone]
         links[:, kept] += links[:, gone]
         links = np.delete(np.delete(links, gone, 0), gone, 1)
@@ -78,18 +85,19 @@ class _Verdict(NamedTuple):
 
     distinct: bool
     cost: float
-    z: float
+    clear: bool = False
 
 
-def _judge(first: _Cluster, second: _Cluster, entangled: bool, points: np.ndarray) -> _Verdict:
+def _judge(first: _Cluster, second: _Cluster, entangled: bool, space: Space) -> _Verdict:
     contrast, smaller = first.contrast(second), min(len(first.cells), len(second.cells))
     explained = contrast / (1 / len(first.cells) + 1 / len(second.cells))  # Ward's criterion
     step = max(1, smaller // ENOUGH_CELLS)
-    valley = valley_between(points[first.cells[::step]], points[second.cells[::step]])
+    valley = valley_between(*(space.points[cluster.cells[::step]] for cluster in (first, second)))
     large_enough = smaller >= LEAST_CELLS and explained >= LEAST_EXPLAINED
-    if large_enough and _parts(valley, contrast, entangled):
-        return _Verdict(True, explained, valley.z)
-    return _Verdict(False, max(valley.depth, NO_DEPTH) * contrast, valley.z)
+    scale = np.clip(space.signal / USUAL_SIGNAL, LEAST_SCALE, 1)
+    if large_enough and _parts(valley, contrast / scale, entangled and smaller >= SELF_CONTAINED):
+        return _Verdict(True, explained, valley.z >= FIRST_Z and valley.depth >= FIRST_DEPTH)
+    return _Verdict(False, max(valley.depth, NO_DEPTH) * contrast)
 
 
 def _parts(valley: Valley, contrast: float, entangled: bool) -> bool:

@@ -10,25 +10,23 @@ from sclapa_cli.clustering.louvain import louvain
 from sclapa_cli.clustering.merging import LEAST_CELLS, members_of, merge_pieces
 from sclapa_cli.clustering.options import ClusterOptions
 from sclapa_cli.clustering.paper_methods import by_size, paper_clusters
+from sclapa_cli.clustering.tidying import tidy
 from sclapa_cli.errors import DataError
-from sclapa_cli.parallel import chunks
+from sclapa_cli.similarity.geometry import Space
 from sclapa_cli.similarity.metrics.distances import nearest_in
 from sclapa_cli.similarity.square import Matrix, neighbour_matrix
-from sclapa_cli.similarity.usage import membership
 
 Communities = Callable[[sparse.csr_matrix, float, int], np.ndarray]
 
 PIECE_RESOLUTION = 1.5  # high enough that a piece seldom spans two populations
-VOTES = 3
-VOTERS = 20_000  # cells at a time
 MOST_CLUSTERS = 500
 STRONGEST_LINKS = 30  # of each cell, which Leiden takes from the paper's complete graph
 
 
 def partition(
-    graph: Matrix, points: np.ndarray, options: ClusterOptions, preset: str, seed: int
+    graph: Matrix, space: Space, options: ClusterOptions, preset: str, seed: int
 ) -> np.ndarray:
-    """Labels 0, 1, … by falling size. `points` are the cells, with a total variance of 1."""
+    """Labels 0, 1, … by falling size."""
     method, wanted = options.method_under(preset), options.clusters
     if preset == "paper" and method != "leiden":
         return paper_clusters(
@@ -44,8 +42,9 @@ def partition(
     if options.resolution is not None:
         return by_size(communities(graph, options.resolution, seed))
     if method in ("leiden", "louvain"):
-        return by_size(_tidied(_populations(graph, points, communities, wanted, seed), graph))
-    wanted = wanted or int(_populations(graph, points, communities, None, seed).max()) + 1
+        labels = _populations(graph, space, communities, wanted, seed)
+        return by_size(tidy(labels, graph, space.points))
+    wanted = wanted or int(_populations(graph, space, communities, None, seed).max()) + 1
     return paper_clusters(graph, method, n_clusters=wanted, seed=seed)
 
 
@@ -57,7 +56,7 @@ def _strongest_links(graph: np.ndarray) -> sparse.csr_matrix:
 
 def _populations(
     graph: sparse.csr_matrix,
-    points: np.ndarray,
+    space: Space,
     communities: Communities,
     wanted: int | None,
     seed: int,
@@ -68,26 +67,14 @@ def _populations(
     while wanted and pieces.max() + 1 < wanted:
         resolution *= 2
         pieces = communities(graph, resolution, seed)
-    labels = merge_pieces(pieces, graph, points)
+    labels = merge_pieces(pieces, graph, space)
     # Modularity cannot part two populations that are both tiny beside the graph, so a cluster
     # that is a single piece is searched again on its own.
     for cells in members_of(labels):
         if len(cells) >= 2 * LEAST_CELLS and np.ptp(pieces[cells]) == 0 and labels.any():
-            within = _populations(graph[cells][:, cells], points[cells], communities, None, seed)
+            within = _populations(graph[cells][:, cells], space[cells], communities, None, seed)
             pieces[cells] = np.where(within > 0, pieces.max() + within, pieces[cells])
             labels[cells] = np.where(within > 0, labels.max() + within, labels[cells])
     if wanted is None:
         return labels
-    return merge_pieces(labels if labels.max() + 1 >= wanted else pieces, graph, points, wanted)
-
-
-def _tidied(labels: np.ndarray, graph: sparse.csr_matrix) -> np.ndarray:
-    """Move each cell to the cluster that it is most linked to, but wear no cluster away."""
-    for _ in range(VOTES):
-        members = membership(labels)
-        votes = graph @ members + np.finfo(np.float32).tiny * members
-        blocks = (votes[start:stop].toarray() for start, stop in chunks(len(labels), VOTERS))
-        chosen = np.concatenate([block.argmax(axis=1) for block in blocks])
-        staying = np.bincount(labels, chosen == labels)
-        labels = np.where(staying[labels] < LEAST_CELLS, labels, chosen)
-    return labels
+    return merge_pieces(labels if labels.max() + 1 >= wanted else pieces, graph, space, wanted)

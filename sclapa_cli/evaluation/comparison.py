@@ -18,7 +18,7 @@ from sclapa_cli.evaluation.indices_internal import Spacing, internal_indices
 from sclapa_cli.evaluation.options import CompareOptions
 from sclapa_cli.similarity.exact_snf import fuse_exactly
 from sclapa_cli.similarity.fusion import fuse_layers
-from sclapa_cli.similarity.geometry import positions, side_by_side
+from sclapa_cli.similarity.geometry import Space
 from sclapa_cli.similarity.metrics.distances import all_distances
 from sclapa_cli.similarity.options import FusionOptions, Metric
 from sclapa_cli.similarity.paper_recipe import normalise
@@ -66,9 +66,9 @@ def _default_trial(layers: Layers, options: CompareOptions, seed: int) -> Trial:
     """What `fuse` and `cluster` find by default, before any split by usage."""
     both = {"genes": layers.genes, "sites": layers.sites}
     fused, _ = fuse_layers(both, FusionOptions(), "default", seed)
-    points = side_by_side(fused.components, fused.weights, positions)
+    space = Space.of(fused.components, fused.weights)
     found = partition(
-        fused.graph, points, ClusterOptions(clusters=options.clusters), "default", seed
+        fused.graph, space, ClusterOptions(clusters=options.clusters), "default", seed
     )
     graph = sparse.csr_matrix(fused.graph).toarray()
     graph *= 2 * len(graph) / graph.sum()  # the paper's rows sum to 2, and Dunn depends on that

@@ -47,6 +47,14 @@ def test_few_cells_and_continua_give_their_types(sclapa, tmp_path, cells, gradie
     assert ari(cluster(sclapa, tmp_path).labels, simulated.labels) > 0.98
 
 
+def test_overlapping_types_in_noisy_data_do_not_merge_in_a_chain(sclapa, tmp_path):
+    rng, types = np.random.default_rng(0), np.arange(2000) % 5
+    centres = rng.normal(0, 0.19, (5, 300))
+    fuse(sclapa, tmp_path, {"ge": AnnData(rng.normal(centres[types]))})
+    found = cluster(sclapa, tmp_path)
+    assert found.summary["clusters"] == 5 and ari(found.labels, types) > 0.75
+
+
 def test_the_path_for_many_cells_is_right_and_the_same_on_any_threads(
     sclapa, tmp_path, monkeypatch
 ):

@@ -22,7 +22,7 @@ from sclapa_cli.formats.fused import Fused, read_fused
 from sclapa_cli.formats.output import provenance, refuse_to_overwrite, sidecar, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import Runtime
-from sclapa_cli.similarity.geometry import positions, side_by_side
+from sclapa_cli.similarity.geometry import Space
 from sclapa_cli.similarity.usage import gene_numbers
 
 TOO_SHALLOW = "The cells hold too few molecules to show populations, so they form one cluster."
@@ -74,14 +74,14 @@ def _partitions(
         log.warning("%s Give -k or --resolution to divide them anyway.", TOO_SHALLOW)
         options = dataclasses.replace(options, clusters=1)
     with progress.task("Clustering the fused graph"):
-        points = side_by_side(fused.components, fused.weights, positions)
-        labels = partition(fused.graph, points, options, fused.preset, seed)
+        space = Space.of(fused.components, fused.weights)
+        labels = partition(fused.graph, space, options, fused.preset, seed)
     if fused.first_graph is None:
         return labels, None
     first = next(iter(fused.weights))
     with progress.task(f"Clustering {first} alone"):
-        points = positions(fused.components[first])
-        return labels, partition(fused.first_graph, points, options, fused.preset, seed)
+        space = Space.of(fused.components, {first: 1.0})
+        return labels, partition(fused.first_graph, space, options, fused.preset, seed)
 
 
 def _obstacle_to_usage_splits(fused: Fused, options: ClusterOptions) -> str | None:
