@@ -15,11 +15,10 @@ from sclapa_cli.parallel import chunks, thread_map
 from sclapa_cli.reads.cohort import Cohort
 from sclapa_cli.sites.grid import BIN
 from sclapa_cli.sites.stretch import FRAGMENT_CLASS_COUNT, Plan, Track, read_stretch
-from sclapa_cli.sites.survey import REACH, Peak, survey
+from sclapa_cli.sites.survey import DEEP, REACH, Peak, survey
 
 OFFSETS = np.arange(-REACH, REACH, BIN) + BIN / 2  # of a peak's bins from its median
-PEAK_WEIGHT = 400  # molecules; a deeper peak has no more say
-ENOUGH_WEIGHT = 120_000
+ENOUGH_MOLECULES = 120_000  # counting at most DEEP for each peak
 PLANS_AT_ONCE = 4
 LEAST_PEAKS = 5
 WIDTH_TOLERANCE = 0.12  # in log width, plus sampling error; wider peaks hide a second site
@@ -77,12 +76,12 @@ def learn_distance(
 
     order = np.random.default_rng(0).permutation(len(plans))
     peaks: list[Peak] = []
-    weight = 0
+    molecules = 0
     for start, stop in chunks(len(plans), PLANS_AT_ONCE):
         for found in thread_map(visit, [plans[index] for index in order[start:stop]]):
             peaks += found
-            weight += sum(min(peak.molecules, PEAK_WEIGHT) for peak in found)
-        if weight >= ENOUGH_WEIGHT:
+            molecules += sum(min(peak.molecules, DEEP) for peak in found)
+        if molecules >= ENOUGH_MOLECULES:
             break
     return fit_distance(peaks, samples)
 
@@ -94,9 +93,8 @@ def fit_distance(peaks: list[Peak], samples: int) -> DistanceModel:
     counts = np.zeros((samples * FRAGMENT_CLASS_COUNT, len(OFFSETS)))
     exposure = np.full(len(OFFSETS), 1e-9)
     for peak in single:
-        weight = min(1, PEAK_WEIGHT / peak.molecules)
-        counts += weight * peak.counts
-        exposure += weight * peak.molecules * peak.own
+        counts += peak.weight / peak.molecules * peak.counts
+        exposure += peak.weight * peak.own
     counts *= exposure.max() / exposure
     default = np.exp(-0.5 * (OFFSETS / DEFAULT_SPREAD) ** 2)
     shape = _cleaned(counts.sum(axis=0), default / default.sum())
@@ -202,7 +200,7 @@ def _misfit(peaks: list[Peak], shape: np.ndarray) -> float:
 
 def _quantile(values: np.ndarray, peaks: list[Peak], share: float) -> float:
     """A quantile over peaks in which the many shallow ones have little say."""
-    weights = np.minimum([peak.molecules for peak in peaks], PEAK_WEIGHT) ** 2
+    weights = [peak.weight * min(peak.molecules, DEEP) for peak in peaks]
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 

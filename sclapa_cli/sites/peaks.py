@@ -22,7 +22,7 @@ from sclapa_cli.sites.tails import TailClusters, cluster_tails, nearest
 SITE_COST = 6.0  # the log odds against a site in any one bin
 PLATEAU_COST, CLEAR_PLATEAU = 1.5, 0.3  # added where each bin has this many stray molecules
 SURE_TAILS = 20.0  # evidence at which a tail cluster is a site whatever the coverage looks like
-LONE_TAILS = 3.0  # the same, where no site is near enough to account for the tails' molecules
+LONE_TAILS = 3.0  # the same, where no site and no plateau accounts for the tails
 FAINT_PEAK = 20  # molecules; least squares understates the gain of less, so it costs less too
 CROWD_SPAN = 250  # nt within which a few molecules make a place worth looking at
 MOST_CROWD = 5
@@ -79,7 +79,8 @@ def find_peaks(
         _variances(counts, strongest, model),
     )
     chosen = stretch.plan.on_contig(marks.places[weights > 0])
-    places, fit = _with_sure_tails(chosen, fit[weights > 0], tails)
+    on_plateau = background[grid.bins_of(tails.places)] >= CLEAR_PLATEAU
+    places, fit = _with_sure_tails(chosen, fit[weights > 0], tails, on_plateau)
     on_grid = grid.bins_of(places) >= 0
     evidence = np.append(tails.evidence, 0)[nearest(tails.places, places[on_grid], 0)]
     return Peaks(places[on_grid], fit[on_grid], evidence)
@@ -113,13 +114,13 @@ def _molecules_if_alone(grid: Grid, counts: np.ndarray, density: np.ndarray) -> 
 
 
 def _with_sure_tails(
-    places: np.ndarray, fit: np.ndarray, tails: TailClusters
+    places: np.ndarray, fit: np.ndarray, tails: TailClusters, on_plateau: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Put a site at each strong tail cluster: the one near it, or else a new one."""
     strong = tails.places[tails.evidence >= SURE_TAILS]
     drawn_to = nearest(strong, places, LEAST_GAP * BIN - 1)
     places = np.where(drawn_to < 0, places, np.append(strong, 0)[drawn_to])
-    is_lone = nearest(np.sort(places), tails.places, NEIGHBOUR_BINS * BIN) < 0
+    is_lone = ~on_plateau & (nearest(np.sort(places), tails.places, NEIGHBOUR_BINS * BIN) < 0)
     sure = np.append(strong, tails.places[is_lone & (tails.evidence >= LONE_TAILS)])
     places, first = np.unique(np.append(places, sure), return_index=True)
     return places, np.append(fit, np.zeros(len(sure)))[first]

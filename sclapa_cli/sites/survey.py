@@ -18,9 +18,11 @@ REACH = HALF_WIDTH * BIN
 SMOOTHING = 3  # bins
 SUMMIT_RADIUS = 25  # bins in which a summit is the highest point
 LEAST_MOLECULES = 15
+DEEP = 400  # molecules
 MOST_PEAKS = 120  # from one stretch
 SPLICED_SHARE = 0.15  # of a peak's molecules over a junction near by, and its shape is cut short
 LEAST_TAIL_EVIDENCE = 2.5
+HIGHEST_VALLEY = 0.3  # of the summit; a bump on a plateau or a shoulder has higher ones
 VALLEY_SIGMAS = 4  # how far above the noise coverage must rise again to be another peak
 
 
@@ -37,6 +39,11 @@ class Peak:
     @cached_property
     def molecules(self) -> int:
         return int(self.counts.sum())
+
+    @property
+    def weight(self) -> float:
+        """Its say in the shape: its molecules, but less than that if it is very deep."""
+        return min(self.molecules, (self.molecules * DEEP) ** 0.5)
 
 
 def survey(
@@ -95,7 +102,8 @@ def _extents(stretch: Stretch) -> list[tuple[int, int]]:
         slot = slots[summit]
         before = _to_valley(smooth[slot - HALF_WIDTH : slot + 1][::-1])
         after = _to_valley(smooth[slot : slot + HALF_WIDTH + 1])
-        extents.append(((bins[summit] - before) * BIN, (bins[summit] + after) * BIN))
+        if max(smooth[slot - before], smooth[slot + after]) < HIGHEST_VALLEY * smooth[slot]:
+            extents.append(((bins[summit] - before) * BIN, (bins[summit] + after) * BIN))
     return extents
 
 

@@ -59,6 +59,16 @@ def test_intronic_priming_in_nuclei_is_not_reported(sclapa, tmp_path):
     assert 0.15 < summary(output)["intronic_share"] < 0.5
 
 
+def test_a_few_very_deep_genes_teach_the_shape_despite_their_background(sclapa, tmp_path):
+    flags = "--reads", 250_000, "--genes", 2, "--background-share", 0.3, "--no-write-fastq"
+    sclapa("simulate", *flags, "-o", tmp_path)
+    output = tmp_path / "sites"
+    sclapa("call-pa", tmp_path / "reads.bam", "--genome", tmp_path / "genome.fa", "-o", output)
+    assert summary(output)["distance"]["reads"]["median"] == pytest.approx(250, abs=20)
+    truth, sites = table(tmp_path / "truth/sites.tsv"), table(output / "sites.tsv")
+    assert (nearest_within(truth, sites, 10) >= 0).all()
+
+
 def test_each_sample_has_its_own_distance(sclapa, experiment, references, tmp_path):
     flags = "--seed", 11, "--replicate", 2, "--fragment-length", 400
     sclapa("simulate", *SMALL, *flags, "-o", tmp_path / "long")
