@@ -7,7 +7,8 @@ from sclapa_cli.cocluster.partitions import fill_clusters, nearest
 from sclapa_cli.cocluster.shares import Shares, sum_by_cluster
 
 SIZES = (2, 3, 4, 6, 8, 12, 16, 20, 30, 40, 60, 80, 120, 160)
-USUAL_CEILING = 20  # the paper's; raised to twice the number of cell clusters
+USUAL_CEILING = 20  # the paper's
+PER_CELL_CLUSTER = 3  # raises that ceiling: with fewer, sibling types lose their few markers
 ENOUGH_INFORMATION = 0.98  # of the most that any number of clusters keeps
 ROUNDS = 15
 
@@ -35,7 +36,9 @@ def held_out_information(matrices: Weighted, seed: int) -> dict[int, float]:
         both = matrix.feature_profiles(2 * cells + rng.permutation(len(cells)) % 2)
         for half, profiles in enumerate(halves):
             profiles.append((weight, both[:, half::2] / (both[:, half::2].sum() or 1)))
-    ceiling = max(USUAL_CEILING, *(2 * (int(cells.max()) + 1) for *_, cells in matrices))
+    ceiling = max(
+        USUAL_CEILING, *(PER_CELL_CLUSTER * (int(cells.max()) + 1) for *_, cells in matrices)
+    )
     features = matrices[0][1].values.shape[1]
     return {
         count: sum(
