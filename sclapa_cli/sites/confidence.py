@@ -98,6 +98,12 @@ def rejection(sites: pd.DataFrame, options: CallOptions, cells: int, has_genome:
     return first_reason(reasons)
 
 
+def holds_its_molecules(rejected: pd.DataFrame) -> pd.Series:
+    """The rejected sites that are peaks of their own, and not a true site's shoulder."""
+    is_major = (rejected["reason"] == LOW_CONFIDENCE) & (rejected["local_share"] >= 2 * MINOR_SHARE)
+    return is_major | rejected["reason"].isin([PRIMING, INTRONIC])
+
+
 def depth_reasons(sites: pd.DataFrame, options: CallOptions, cells: int) -> dict[str, pd.Series]:
     return {
         FEW_UMIS: sites["umis"] < options.min_umis,

@@ -104,11 +104,15 @@ def test_without_a_genome_the_reads_show_priming_and_the_signal(scene, call):
     assert list(call(name="rejected.tsv")["reason"]) == ["internal_priming"]
 
 
-def test_molecules_primed_beside_a_site_are_not_counted_for_it(sclapa, scene, call, tmp_path):
-    scene.plant(29_841, "A" * 14)
-    scene.transcript([(29_000, 29_840)], 400)
+@pytest.mark.parametrize(("a_run", "reason"), [(14, "internal_priming"), (6, "low_confidence")])
+def test_molecules_primed_beside_a_site_are_not_counted_for_it(
+    sclapa, scene, call, tmp_path, a_run, reason
+):
+    scene.plant(29_840, "C" + "A" * a_run + "CC")
+    scene.transcript([(29_000, 29_840)], 400, tails=0)
     scene.transcript([(29_000, 30_000)], 200)
-    call("--genome", tmp_path / "genome.fa")
+    rejected = call("--genome", tmp_path / "genome.fa", name="rejected.tsv")
+    assert list(rejected["reason"]) == [reason]
     folder = tmp_path / "sites"
     sclapa("count", folder, "--sites", folder / "sites.tsv", "-o", tmp_path / "counts")
     matrix = anndata.read_h5ad(tmp_path / "counts/pa.h5ad")

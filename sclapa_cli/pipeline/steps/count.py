@@ -26,7 +26,7 @@ from sclapa_cli.reads.cohort import Cohort
 from sclapa_cli.reads.options import ReadOptions
 from sclapa_cli.sites.annotation import annotate_sites
 from sclapa_cli.sites.annotation_options import AnnotateOptions
-from sclapa_cli.sites.confidence import INTRONIC, PRIMING
+from sclapa_cli.sites.confidence import holds_its_molecules
 from sclapa_cli.sites.counting import Counts, Genes, count_molecules, name_loci, sum_by_gene
 from sclapa_cli.sites.genes import check_strands, map_genes
 
@@ -104,7 +104,7 @@ def _decoys(origin: Path) -> pd.DataFrame | None:
     rejected = _left_by_call_pa(origin / REJECTED)
     if rejected is None:
         return None
-    decoys = rejected[rejected["reason"].isin([PRIMING, INTRONIC])]
+    decoys = rejected[holds_its_molecules(rejected)]
     return decoys if len(decoys) else None
 
 
