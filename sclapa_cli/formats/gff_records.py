@@ -22,7 +22,6 @@ from sclapa_cli.parallel import thread_map
 _BLOCK_BYTES = 1 << 21
 _BLOCKS_AT_ONCE = 16
 
-_GFF3_ATTRIBUTES = r"^\s*[\w.-]+="
 _CODING = r'(type|Note)[ =]+"?protein_coding'
 _MAX_DEPTH = 20  # Real files nest features three or four deep.
 _ID_PREFIX = re.compile(r"^(gene[:-]|transcript:|rna-)")
@@ -64,9 +63,9 @@ def read_records(path: Path) -> tuple[pd.DataFrame, dict[str, int], str]:
     first = next((block for block in blocks if len(split_lines(block).start)), b"")
     if not first:
         raise DataError("it has no features", "Check that it is the right GTF or GFF3 file")
-    attributes = split_lines(first).attributes
-    is_gff3 = matches(attributes, _GFF3_ATTRIBUTES).sum() > matches(attributes, r"^\s*\w+ ").sum()
-    parse = functools.partial(_parse, identify=_gff3_columns if is_gff3 else _gtf_columns)
+    is_gff3, is_linked = _dialect(split_lines(first).attributes)
+    flat = functools.partial(_flat_columns, _gff3_attribute if is_gff3 else _gtf_attribute)
+    parse = functools.partial(_parse, identify=_linked_columns if is_linked else flat)
     tables = [parse(first)]
     while batch := list(itertools.islice(blocks, _BLOCKS_AT_ONCE)):
         tables += thread_map(parse, batch)
@@ -74,7 +73,16 @@ def read_records(path: Path) -> tuple[pd.DataFrame, dict[str, int], str]:
     del tables
     pa.default_memory_pool().release_unused()
     extents = rows.groupby("chrom", observed=True, sort=False)["end"].max().to_dict()
-    return _link_gff3(rows) if is_gff3 else _link_gtf(rows), extents, header
+    return _follow_links(rows) if is_linked else _fill_ids(rows), extents, header
+
+
+def _dialect(attributes: pa.Array) -> tuple[bool, bool]:
+    """Whether attributes read key=value, and whether ID and Parent link the features.
+
+    R's rtracklayer writes a GTF's gene_id and transcript_id as GFF3, without links.
+    """
+    is_gff3 = matches(attributes, r"^\s*[\w.-]+=").sum() > matches(attributes, r"^\s*\w+ ").sum()
+    return is_gff3, is_gff3 and any(matches(attributes, _gff3_attribute("(?:ID|Parent)")))
 
 
 def _feature_blocks(path: Path) -> Iterator[bytes]:
@@ -124,16 +132,18 @@ def _gff3_attribute(key: str) -> str:
     return rf"(?:^|;)\s*{key}=(?P<value>[^;\t\r\n]*)"
 
 
-def _gtf_columns(lines: Lines, kinds: np.ndarray) -> dict[str, pa.Array]:
-    gene = extract(lines.attributes, _gtf_attribute("gene_id"))
-    transcript = extract(lines.attributes, _gtf_attribute("transcript_id"))
+def _flat_columns(
+    attribute: Callable[[str], str], lines: Lines, kinds: np.ndarray
+) -> dict[str, pa.Array]:
+    gene = extract(lines.attributes, attribute("gene_id"))
+    transcript = extract(lines.attributes, attribute("transcript_id"))
     heads = _changes(gene) | _changes(transcript) | matches(gene.dictionary, "^$")[gene.indices]
-    name = _gtf_attribute("(?:gene_name|gene_symbol|gene)")
+    name = attribute("(?:gene_name|gene_symbol|gene)")
     details = _details(lines.attributes, heads, name=name)
     return {"gene_id": gene, "transcript_id": transcript} | details
 
 
-def _gff3_columns(lines: Lines, kinds: np.ndarray) -> dict[str, pa.Array]:
+def _linked_columns(lines: Lines, kinds: np.ndarray) -> dict[str, pa.Array]:
     parent = extract(lines.attributes, _gff3_attribute("Parent"))
     heads = (
         _changes(parent) | (kinds < Kind.EXON) | matches(parent.dictionary, "^$")[parent.indices]
@@ -177,7 +187,7 @@ def _pick(condition: Any, chosen: pd.Series, other: pd.Series) -> pd.Series:
     return pd.Series(_categorical([*other.cat.categories, *spare.categories], picks), other.index)
 
 
-def _link_gtf(rows: pd.DataFrame) -> pd.DataFrame:
+def _fill_ids(rows: pd.DataFrame) -> pd.DataFrame:
     for column, spare in (
         ("gene_id", "name"),
         ("gene_id", "transcript_id"),
@@ -187,7 +197,7 @@ def _link_gtf(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[(rows["kind"] >= Kind.GENE) & (rows["gene_id"] != "")]
 
 
-def _link_gff3(rows: pd.DataFrame) -> pd.DataFrame:
+def _follow_links(rows: pd.DataFrame) -> pd.DataFrame:
     """Follow Parent links: a part's parent is its transcript, and the topmost one its gene."""
     is_part, is_root = rows["kind"] >= Kind.EXON, rows["parent"] == ""
     rows["kind"] = rows["kind"].mask(~is_root & (rows["kind"] == Kind.GENE), Kind.TRANSCRIPT.value)

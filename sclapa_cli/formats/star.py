@@ -1,4 +1,4 @@
-"""The files that STAR reads and writes, other than reads and alignments."""
+"""The files that STAR reads and writes, other than the reads."""
 
 import csv
 import re
@@ -11,18 +11,18 @@ import pysam
 from sclapa_cli.errors import DataError
 from sclapa_cli.formats.annotation import Annotation
 from sclapa_cli.formats.blocks import line_blocks
+from sclapa_cli.formats.output import atomic
 
 _BLOCK_BYTES = 1 << 21
+_BAI_LIMIT = 1 << 29  # Longer contigs need a CSI index.
 _BARCODE = re.compile(rb"(?m)^.*?\b([ACGT]{4,})\b")
 _INDEX_FILES = ("Genome", "SA", "SAindex", "genomeParameters.txt")
-_COUNTS = {
-    "total": ("Number of input reads",),
-    "unique": ("Uniquely mapped reads number",),
-    "multimapped": (
-        "Number of reads mapped to multiple loci",
-        "Number of reads mapped to too many loci",
-    ),
-}
+_COUNTS = (
+    "Number of input reads",
+    "Uniquely mapped reads number",
+    "Number of reads mapped to multiple loci",
+    "Number of reads mapped to too many loci",
+)
 
 
 def read_whitelist(path: Path, length: int) -> np.ndarray:
@@ -80,21 +80,42 @@ def index_contigs(index: Path) -> dict[str, int]:
     return {name: int(length) for name, length in map(str.split, lines)}
 
 
-def read_mapping_counts(path: Path) -> dict[str, int]:
-    """Where the reads went, from Log.final.out."""
-    lines = (line.partition("|") for line in path.read_text().splitlines())
-    values = {label.strip(): value for label, _, value in lines}
-    counts = {name: sum(int(values[key]) for key in keys) for name, keys in _COUNTS.items()}
-    return counts | {"unmapped": counts["total"] - counts["unique"] - counts["multimapped"]}
+def _incomplete(path: Path) -> DataError:
+    """STAR does not check its own writes, and can end well on a full disk."""
+    return DataError("STAR's output is incomplete", "Check that the disk has room", path)
 
 
-def copy_with_plain_header(source: Path, target: Path, command: str) -> None:
-    """Copy STAR's BAM, with `command` in place of its own, which names threads and pipes."""
-    with pysam.AlignmentFile(str(source)) as bam:
-        header = bam.header.to_dict()
-    header.pop("CO", None)
-    header["PG"][0]["CL"] = command
-    text = source.with_suffix(".header.sam")
-    text.write_text(str(pysam.AlignmentHeader.from_dict(header)))
-    target.touch()
-    pysam.reheader("--no-PG", str(text), str(source), save_stdout=str(target))
+def read_mapping_counts(path: Path) -> tuple[dict[str, int], int]:
+    """Where the reads went, from Log.final.out, and how many of them are in the BAM."""
+    found = [re.search(rf"{label} \|\s+(\d+)\n", path.read_text()) for label in _COUNTS]
+    if not all(found):
+        raise _incomplete(path.parent)
+    total, unique, several, too_many = (int(match[1]) for match in found if match)
+    counts = {"total": total, "unique": unique, "multimapped": several + too_many}
+    return counts | {"unmapped": total - unique - several - too_many}, unique + several
+
+
+def publish_bam(source: Path, target: Path, command: str, records: int, threads: int) -> None:
+    """Move STAR's BAM to `target` and index it, never beside the index of an earlier one.
+
+    `command` replaces STAR's own in the header, which names threads and pipes.
+    """
+    try:
+        with pysam.AlignmentFile(str(source)) as bam:
+            header, kind = bam.header.to_dict(), "csi" if max(bam.lengths) >= _BAI_LIMIT else "bai"
+        header.pop("CO", None)
+        header["PG"][0]["CL"] = command
+        text = source.with_suffix(".header.sam")
+        text.write_text(str(pysam.AlignmentHeader.from_dict(header)))
+        with atomic(Path(f"{target}.{kind}")) as index, atomic(target) as copy:
+            copy.touch()
+            pysam.reheader("--no-PG", str(text), str(source), save_stdout=str(copy))
+            source.unlink()
+            pysam.index(f"-{kind[0]}", "-@", str(threads - 1), str(copy), str(index))
+            with pysam.AlignmentFile(str(copy), index_filename=str(index)) as bam:
+                if bam.mapped != records:
+                    raise _incomplete(target)
+            for earlier in ("bai", "csi"):
+                Path(f"{target}.{earlier}").unlink(missing_ok=True)
+    except (OSError, ValueError, pysam.SamtoolsError) as error:
+        raise _incomplete(target) from error

@@ -72,7 +72,7 @@ class _DaskExecutor(Executor):
         future: Future = Future()
         task = self._client.submit(read_region, __version__, call, pure=False)
         # Wait on Dask's event loop: a thread that waited for a lost result would block our exit.
-        loop = self._client.loop.asyncio_loop
+        loop = self._client.loop.asyncio_loop  # type: ignore[union-attr]
         self._waiting[future] = asyncio.run_coroutine_threadsafe(_settle(future, task), loop)
         # Dask drops a task when the last reference to it goes, which also serves to cancel it.
         future.add_done_callback(lambda done: self._waiting.pop(done).cancel())

@@ -1,6 +1,7 @@
 """Run STAR so that it can neither outlive us nor fail in silence."""
 
 import contextlib
+import errno
 import logging
 import os
 import shutil
@@ -17,6 +18,7 @@ logger = logging.getLogger(__name__)
 _LOG = "STAR.log"
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 _QUOTED_CHARACTERS = 400
+_FULL_DISK_BYTES = 1 << 16
 
 
 def find_star() -> str:
@@ -77,6 +79,8 @@ def run_star(
         star.wait()
     for feed in feeds:
         feed.result()
+    if shutil.disk_usage(folder).free < _FULL_DISK_BYTES:  # Then even its log may be empty.
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder.parent))
     if star.returncode:
         raise _failure(star.returncode, (folder / _LOG).read_text(errors="replace"))
 

@@ -64,8 +64,8 @@ def align_lanes(
     *,
     reads: int,
     threads: int,
-) -> tuple[Path, dict[str, int]]:
-    """Align into the scratch `folder`: the sorted BAM, and where the `reads` went."""
+) -> tuple[Path, dict[str, int], int]:
+    """Align into the scratch `folder`: the sorted BAM, where the `reads` went, its records."""
     # STAR splits paths at commas and spaces, so it is given none of the user's.
     (folder / "reference").symlink_to(index.absolute())
     write_whitelist(whitelist, folder / "whitelist.txt")
@@ -87,7 +87,7 @@ def align_lanes(
 
         barcodes = (block.cut(positions) for path, _ in lanes for block in read_fastq(path))
         run_star(settings, folder, [cdna(), barcodes])
-    return folder / "Aligned.sortedByCoord.out.bam", read_mapping_counts(folder / "Log.final.out")
+    return folder / "Aligned.sortedByCoord.out.bam", *read_mapping_counts(folder / "Log.final.out")
 
 
 def _sorting_bins(reads: int, threads: int) -> int:

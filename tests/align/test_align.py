@@ -15,6 +15,7 @@ import psutil
 import pysam
 import pytest
 
+from sclapa_cli.formats import star
 from tests.align.fastqs import bases, write_lane
 from tests.annotation.models import Model, as_gff3
 
@@ -80,6 +81,14 @@ def test_threads_change_nothing(sclapa, sample, tmp_path):
     ).read_bytes()
 
 
+def test_long_contigs_get_a_csi_index(sclapa, sample, tmp_path, monkeypatch):
+    monkeypatch.setattr(star, "_BAI_LIMIT", SITE)
+    output = shutil.copytree(sample.folder / "out", tmp_path / "out")
+    sclapa("align", *sample.lanes, *sample.references, "-o", output, "--threads", 1)
+    assert [path.name for path in output.glob("aligned.bam.*")] == ["aligned.bam.csi"]
+    assert len(alignments(output)) == 66
+
+
 def test_free_geometry_and_a_whitelist(sclapa, sample, tmp_path):
     first = ["GATTAC" + "ACGT" + "NNN" + "TTGA" + "T" * 20] * 7 + [
         "GATTAC" + "ACGT" + "NNN" + "TTGC",
@@ -132,6 +141,23 @@ def test_a_failure_of_star_is_one_line_and_leaves_no_bam(sclapa, sample, tmp_pat
     settings.write_text(settings.read_text().replace("versionGenome\t", "versionGenome\told-"))
     done = sclapa("align", *sample.lanes, "--index", index, "-o", tmp_path / "out", "-q", code=1)
     assert "INCOMPATIBLE" in done.stderr and done.stderr.count("\n") == 1
+    assert not list((tmp_path / "out").glob("[!.]*"))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "truncate -s 0 Log.final.out",
+        "truncate -s -100 Aligned.sortedByCoord.out.bam",
+        "sed -i '/Uniquely mapped reads number/s/66/67/' Log.final.out",
+    ],
+)
+def test_output_that_star_left_incomplete_is_refused(sclapa, sample, tmp_path, monkeypatch, damage):
+    (tmp_path / "STAR").write_text(f'#!/bin/sh\n{shutil.which("STAR")} "$@"\n{damage}\n')
+    (tmp_path / "STAR").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    options = ["--index", sample.index, "-o", tmp_path / "out", "--threads", 1]
+    assert "output is incomplete" in sclapa("align", *sample.lanes, *options, code=1).stderr
     assert not list((tmp_path / "out").glob("[!.]*"))
 
 

@@ -94,6 +94,11 @@ def test_genes_are_keyed_on_ids_and_transcripts_on_their_place(read):
     assert len(annotation.transcripts) == len(annotation.exons) == 5
 
 
+def test_a_gtf_rewritten_as_gff3_needs_no_links(read):
+    text = as_gtf(MODELS).replace(';1"', '"').replace(' "', "=").replace('"', "")
+    assert models_of(read(text)) == set(MODELS)
+
+
 def test_gff3_exons_may_have_several_parents_or_none_on_file(read):
     text = rows(
         "1 gene 1 90 + ID=g",

@@ -8,12 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pysam
 
 from sclapa_cli.errors import DataError
 from sclapa_cli.formats import star
 from sclapa_cli.formats.output import (
-    atomic,
     output_folder,
     provenance,
     write_json,
@@ -31,7 +29,6 @@ logger = logging.getLogger(__name__)
 BAM = "aligned.bam"
 _INDEX = "index"
 _SCRATCH = "star-scratch"
-_BAI_LIMIT = 1 << 29  # Longer contigs need a CSI index.
 _LEAST_LISTED = 0.1  # A right list matches most reads, and a wrong one hardly any.
 _LEAST_UNIQUE = 0.1
 
@@ -76,7 +73,7 @@ def align(
                 threads=runtime.threads,
             )
         with _scratch(output / _SCRATCH) as folder:
-            bam, counts = align_lanes(
+            bam, counts, records = align_lanes(
                 fastqs,
                 geometry,
                 settings,
@@ -87,8 +84,7 @@ def align(
                 threads=runtime.threads,
             )
             _check_counts(counts, reads, fastqs[0][1])
-            csi = max(star.index_contigs(index).values()) >= _BAI_LIMIT
-            _publish(bam, output / BAM, command, csi, runtime.threads)
+            star.publish_bam(bam, output / BAM, command, records, runtime.threads)
         summary = provenance("align", options, geometry=layout) | {
             "star": {"version": star_version(), "command": command},
             "lanes": len(fastqs),
@@ -151,16 +147,3 @@ def _check_counts(counts: dict[str, int], reads: int, path: Path) -> None:
             "Only %.1f%% of the reads map uniquely: check the genome",
             100 * counts["unique"] / reads,
         )
-
-
-def _publish(source: Path, target: Path, command: str, csi: bool, threads: int) -> None:
-    """Put the BAM in place, never beside the index of an earlier one."""
-    with (
-        atomic(target.with_name(f"{BAM}.{'csi' if csi else 'bai'}")) as index,
-        atomic(target) as bam,
-    ):
-        star.copy_with_plain_header(source, bam, command)
-        source.unlink()
-        pysam.index("-c" if csi else "-b", "-@", str(threads - 1), str(bam), str(index))
-        for kind in ("bai", "csi"):
-            target.with_name(f"{BAM}.{kind}").unlink(missing_ok=True)
