@@ -56,8 +56,8 @@ def count_molecules(
     """Count at `sites`, and in `genes` if they are known, in which case `sites` has `gene_id`.
 
     Sites with a `peak_width` are scAPAtrap's, and count the molecules in their peak.
-    `decoys` are peaks that are no sites, such as internal priming.
-    Their molecules would else go to a site near by.
+    `decoys` are peaks that are no sites, such as internal priming. Their molecules would else
+    go to a site near by.
     """
     plans = plan_stretches(cohort, introns)
     widths = sites["peak_width"].to_numpy(int) if "peak_width" in sites else None
