@@ -61,4 +61,6 @@ def _numeric(names: pd.Series) -> pd.Series:
 
 
 def _listed(names: pd.Series) -> str:
+    if len(names) > MOST_LISTED + 1:
+        return f"{', '.join(names.iloc[:MOST_LISTED])} and {len(names) - MOST_LISTED} more"
     return f"{', '.join(names.iloc[:-1])} and {names.iloc[-1]}"

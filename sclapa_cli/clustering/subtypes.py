@@ -1,6 +1,7 @@
 """Clusters, and within them the subtypes that only site usage shows."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -43,9 +44,7 @@ def find_subtypes(
     waiting = members_of(labels)
     while waiting := [cells for cells in waiting if len(cells) >= 2 * LEAST_GROUP]:
         tested += len(waiting)
-        found = thread_map(
-            lambda x, tests=tested: find_split(sites, x, alpha / tests, seed), waiting
-        )
+        found = thread_map(partial(find_split, sites, alpha=alpha / tested, seed=seed), waiting)
         parents, waiting = waiting, []
         for cells, split in zip(parents, found, strict=True):
             if split is not None:

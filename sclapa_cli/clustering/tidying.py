@@ -7,7 +7,7 @@ from scipy import sparse, special
 
 from sclapa_cli.clustering.merging import LEAST_CELLS
 from sclapa_cli.parallel import chunks
-from sclapa_cli.similarity.usage import membership
+from sclapa_cli.similarity.square import membership
 
 ROUNDS = 3
 CELLS_AT_ONCE = 20_000

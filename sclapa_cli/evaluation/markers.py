@@ -9,9 +9,10 @@ from sclapa_cli import progress
 from sclapa_cli.evaluation.contrasts import Partition
 from sclapa_cli.evaluation.expression import Abundance, expression_tables
 from sclapa_cli.evaluation.marker_options import MarkerOptions
-from sclapa_cli.evaluation.usage import GeneSites, describe_sites, gene_sites, usage_tables
+from sclapa_cli.evaluation.usage import GeneSites, gene_sites, usage_tables
 from sclapa_cli.formats.markers import MarkerTables
 from sclapa_cli.options import Runtime
+from sclapa_cli.similarity.usage import describe_sites
 
 
 @dataclass(frozen=True)

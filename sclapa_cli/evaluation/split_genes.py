@@ -7,7 +7,8 @@ from anndata import AnnData
 
 from sclapa_cli.evaluation.contrasts import Contrast, Partition
 from sclapa_cli.evaluation.marker_options import MarkerOptions
-from sclapa_cli.evaluation.usage import describe_sites, gene_sites, usage_tables
+from sclapa_cli.evaluation.usage import gene_sites, usage_tables
+from sclapa_cli.similarity.usage import describe_sites
 
 MOST_CELLS = 10_000  # of each group: more would find only changes too small to be named
 

@@ -43,26 +43,6 @@ def gene_sites(counts: sparse.csr_matrix, table: pd.DataFrame) -> GeneSites:
     return GeneSites(counts[:, sites.index], sites.reset_index(drop=True), edges)
 
 
-def describe_sites(var: pd.DataFrame) -> pd.DataFrame:
-    """The columns of `GeneSites.sites` for every site, from as much as its table tells."""
-    known = var.reset_index(drop=True).reindex(
-        columns=["gene_id", "gene_name", "region", "strand", "position"]
-    )
-    text = known.drop(columns="position").astype("string").fillna("").astype(object)
-    genes = text["gene_id" if (text["gene_id"] != "").any() else "gene_name"]
-    position = pd.to_numeric(known["position"].astype(object), errors="coerce")
-    return pd.DataFrame(
-        {
-            "site_id": var.index,
-            "gene_id": genes,
-            "gene_name": text["gene_name"].where(text["gene_name"] != "", genes),
-            "region": text["region"],
-            "along": position * text["strand"].map({"+": 1.0, "-": -1.0}),
-            "in_utr": text["region"].str.startswith("3UTR") | (text["region"] == ""),
-        }
-    )
-
-
 def usage_tables(
     genes: GeneSites, partition: Partition, options: MarkerOptions
 ) -> Iterator[pd.DataFrame]:

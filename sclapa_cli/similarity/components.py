@@ -38,7 +38,7 @@ def principal_axes(values: sparse.csr_matrix, count: int, seed: int = 0) -> Axes
             scores = block @ vectors - centre
             return block.T @ scores - np.outer(means, scores.sum(axis=0))
 
-        return np.sum(thread_map(of_block, blocks), axis=0, dtype=np.float64)
+        return np.array(thread_map(of_block, blocks), np.float64).sum(axis=0)
 
     width = count + SPARE_VECTORS
     if n_features <= width * KRYLOV_STEPS:

@@ -24,6 +24,8 @@ def failing_cells(
     for position, (name, layer) in enumerate(layers.items()):
         if layer.X is None or (position and preset != "paper" and not options.metric):
             continue
+        if not layer.X.nnz:  # the layer is at fault, not its cells
+            continue
         detected = np.diff(layer.X.indptr)
         least = 1 if position else options.min_features or _usual_limit(detected, preset)
         reason = f"fewer than {least} features in {name}" if least > 1 else f"empty in {name}"
@@ -34,6 +36,6 @@ def failing_cells(
 
 
 def _usual_limit(detected: np.ndarray, preset: str) -> int:
-    if preset == "paper" or not detected.any():
+    if preset == "paper":
         return 1
     return int(np.clip(SHARE_OF_MEDIAN * np.median(detected[detected > 0]), 1, ENOUGH_FEATURES))

@@ -27,8 +27,7 @@ from sclapa_cli.similarity.usage import has_usage, utr_counts
 
 LEAST_CELLS = 3
 CELLS_PER_NEIGHBOUR = 6  # in a small data set, more neighbours would span its populations
-FEW_FEATURES = 30  # in the median cell: single molecules then make gaps between cells
-NO_SIGNAL = 0.02  # reliability
+FEW_FEATURES = 30  # in the median cell: single molecules can then make gaps between cells
 CARRIED_COLUMNS = ("sample", "condition")
 
 
@@ -138,10 +137,12 @@ def _with_empty_cells_placed(layer: _Layer, first: _Layer) -> _Layer:
 
 
 def _too_shallow(layer: _Layer) -> bool:
+    """Whether the median cell has few features, and less than one feature's worth of signal."""
     values = layer.content.X
     if values is None or values.nnz == np.prod(values.shape):
         return False
-    return layer.reliability < NO_SIGNAL and bool(np.median(np.diff(values.indptr)) < FEW_FEATURES)
+    detected = float(np.median(np.diff(values.indptr)))
+    return detected < FEW_FEATURES and detected * layer.reliability < 1
 
 
 def _weights(layers: list[_Layer], options: FusionOptions, preset: str) -> np.ndarray:
@@ -149,7 +150,7 @@ def _weights(layers: list[_Layer], options: FusionOptions, preset: str) -> np.nd
         return np.full(len(layers), 1 / len(layers))
     if options.layer_weights:
         return np.array(options.layer_weights) / sum(options.layer_weights)
-    return layer_weights([layer.reliability for layer in layers])
+    return layer_weights([0 if _too_shallow(layer) else layer.reliability for layer in layers])
 
 
 def _exact_graph(layers: list[_Layer], options: FusionOptions, seed: int) -> np.ndarray:

@@ -105,6 +105,12 @@ def neighbour_matrix(positions: np.ndarray, values: np.ndarray) -> sparse.csr_ma
     )
 
 
+def membership(groups: np.ndarray) -> sparse.csr_matrix:
+    """items × groups, with a 1 where an item belongs."""
+    ones = np.ones(len(groups), np.float32)
+    return sparse.csr_matrix((ones, groups, np.arange(len(groups) + 1)))
+
+
 def multiply(matrix: Matrix, vectors: np.ndarray) -> np.ndarray:
     """matrix @ vectors in parallel, in the matrix's precision so that it is never converted."""
     vectors = np.ascontiguousarray(vectors, dtype=matrix.dtype)

@@ -7,34 +7,45 @@ from scipy import sparse
 
 from sclapa_cli.errors import DataError
 from sclapa_cli.formats.matrix import holds_counts
+from sclapa_cli.similarity.square import membership
 
 # A cell's molecules of one gene come in bursts, so n of them tell as much as
 # n / (1 + (n − 1)·this) independent ones. It keeps any one gene from deciding about a cell.
 BURST_CORRELATION = 0.1
-NO_GENE = ("", "NA", "nan", "None", ".", "-")
+MISSING = ("NA", "nan", "None", ".")
 
 
-def utr_sites(sites: pd.DataFrame) -> np.ndarray:
-    """Positions of the 3′ UTR sites of genes with two or more, by gene and proximal first."""
-    if "gene_id" not in sites:
-        return np.empty(0, int)
-    genes = sites["gene_id"].astype(str).to_numpy()
-    usable = sites["gene_id"].notna().to_numpy() & ~pd.Index(genes).isin(NO_GENE)
-    if "region" in sites:
-        usable &= sites["region"].astype(str).str.startswith("3UTR").to_numpy()
-    chosen = np.flatnonzero(usable)
-    chosen = chosen[pd.Index(genes[chosen]).duplicated(keep=False)]
-    along = chosen
-    if has_positions(sites):
-        forward = np.where(sites["strand"].astype(str) == "-", -1, 1)
-        along = (pd.to_numeric(sites["position"], errors="coerce").to_numpy(float) * forward)[
-            chosen
-        ]
-    return chosen[np.lexsort((along, pd.factorize(genes[chosen])[0]))]
+def describe_sites(var: pd.DataFrame) -> pd.DataFrame:
+    """Each site's gene and place in it, from as much as its table tells.
+
+    The gene is "" where there is none. `along` is the position in the direction of transcription,
+    NaN if unknown. A site of unknown region counts as `in_utr`.
+    """
+    known = var.reset_index(drop=True).reindex(
+        columns=["gene_id", "gene_name", "region", "strand", "position"]
+    )
+    text = known.drop(columns="position").astype("string").fillna("").astype(object)
+    text = text.mask(text.isin(MISSING), "")
+    genes = text["gene_id" if (text["gene_id"] != "").any() else "gene_name"]
+    position = pd.to_numeric(known["position"].astype(object), errors="coerce")
+    return pd.DataFrame(
+        {
+            "site_id": var.index,
+            "gene_id": genes,
+            "gene_name": text["gene_name"].where(text["gene_name"] != "", genes),
+            "region": text["region"],
+            "along": position * text["strand"].map({"+": 1.0, "-": -1.0}),
+            "in_utr": text["region"].str.startswith("3UTR") | (text["region"] == ""),
+        }
+    )
 
 
-def has_positions(sites: pd.DataFrame) -> bool:
-    return "position" in sites and "strand" in sites
+def utr_sites(var: pd.DataFrame) -> pd.DataFrame:
+    """The 3′ UTR sites of genes with two or more, by gene and proximal first, indexed by column."""
+    sites = describe_sites(var)
+    sites = sites[sites["in_utr"] & (sites["gene_id"] != "")]
+    sites = sites[sites["gene_id"].duplicated(keep=False)]
+    return sites.iloc[np.lexsort((sites["along"].astype(float), gene_numbers(sites)))]
 
 
 def has_usage(layer: AnnData) -> bool:
@@ -47,22 +58,13 @@ def utr_counts(layer: AnnData) -> AnnData:
     if not has_usage(layer):
         cause = "site usage needs raw counts of 3′ UTR sites, with a gene_id for each"
         raise DataError(cause, "Give the pa.h5ad that 'sclapa count' makes from annotated sites")
-    chosen = utr_sites(layer.var)
-    table = layer.var.iloc[chosen]
-    genes = table["gene_id"].astype(str)
-    names = table.get("gene_name", genes).astype(object).where(lambda x: x.notna(), genes)
-    var = pd.DataFrame({"gene_id": genes, "gene_name": names.astype(str)})
-    return AnnData(layer.X[:, chosen], obs=layer.obs[[]], var=var)
+    sites = utr_sites(layer.var)
+    var = sites.set_index("site_id")[["gene_id", "gene_name"]]
+    return AnnData(layer.X[:, sites.index], obs=layer.obs[[]], var=var)
 
 
 def gene_numbers(sites: pd.DataFrame) -> np.ndarray:
     return pd.factorize(sites["gene_id"])[0]
-
-
-def membership(groups: np.ndarray) -> sparse.csr_matrix:
-    """items × groups, with a 1 where an item belongs."""
-    ones = np.ones(len(groups), np.float32)
-    return sparse.csr_matrix((ones, groups, np.arange(len(groups) + 1)))
 
 
 def site_shares(totals: np.ndarray, genes: np.ndarray) -> np.ndarray:
@@ -106,7 +108,7 @@ def usage_layer(layer: AnnData) -> AnnData:
 def pdui_layer(layer: AnnData) -> AnnData:
     """cells × genes: the distal site's share minus its usual share, and 0 without any count."""
     sites = utr_counts(layer)
-    if not has_positions(layer.var):
+    if utr_sites(layer.var)["along"].isna().any():
         cause = "PDUI needs each site's position and strand"
         raise DataError(cause, "Give the pa.h5ad that 'sclapa count' makes, or derive 'usage'")
     genes = gene_numbers(sites.var)

@@ -94,7 +94,7 @@ def test_peaks_part_types_that_genes_do_not(sclapa, tmp_path):
 
 
 def test_a_handful_of_molecules_makes_no_clusters(sclapa, tmp_path):
-    fuse(sclapa, tmp_path, layers_of(experiment(2000, types=1, rare=0, shifted=0, depth=6)))
+    fuse(sclapa, tmp_path, layers_of(experiment(2000, types=3, rare=0, shifted=0, depth=8)))
     summary = cluster(sclapa, tmp_path).summary
     assert summary["too_shallow"] and summary["clusters"] == 1
     assert cluster(sclapa, tmp_path, "-k", 3).summary["clusters"] == 3

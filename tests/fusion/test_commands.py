@@ -157,9 +157,10 @@ def test_fuse_refusals(sclapa, tmp_path, layers, options, code, message):
 
 
 @pytest.mark.parametrize(("value", "message"), [(0, "all its values are zero"), (2, "no feature")])
-def test_a_constant_layer_is_refused(sclapa, tmp_path, layers, value, message):
+@pytest.mark.parametrize("options", [(), ("--preset", "paper")])
+def test_a_constant_layer_is_refused(sclapa, tmp_path, layers, value, message, options):
     layers["pa"].X = np.full(layers["pa"].shape, value)
-    assert f"pa.h5ad: {message}" in fuse(sclapa, tmp_path, layers, code=1).stderr
+    assert f"pa.h5ad: {message}" in fuse(sclapa, tmp_path, layers, *options, code=1).stderr
 
 
 def test_a_quadratic_recipe_refuses_many_cells(sclapa, tmp_path):

@@ -126,7 +126,7 @@ def test_pdui_follows_the_strand_and_leaves_out_other_regions():
         index=list("abcdef"),
     )
     counts = sparse.csr_matrix([[3, 1, 7, 1, 1, 1], [0, 4, 0, 1, 1, 1], [0, 0, 2, 1, 1, 1]])
-    assert list(usage.utr_sites(var)) == [1, 0]
+    assert list(usage.utr_sites(var).index) == [1, 0]
     pdui = usage.pdui_layer(AnnData(counts.astype(np.float32), var=var))
     assert list(pdui.var_names) == ["minus"]
     np.testing.assert_allclose(pdui.X.toarray().ravel(), [3 / 4 - 3 / 8, -3 / 8, 0], atol=1e-6)

@@ -79,6 +79,8 @@ def _partitions(
     if fused.first_graph is None:
         return labels, None
     first = next(iter(fused.weights))
+    if fused.weights[first] == 1:
+        return labels, labels
     with progress.task(f"Clustering {first} alone"):
         space = Space.of(fused.components, {first: 1.0})
         return labels, partition(fused.first_graph, space, options, fused.preset, seed)
@@ -99,9 +101,10 @@ def _obstacle_to_usage_splits(fused: Fused, options: ClusterOptions) -> str | No
 
 
 def _site_counts(sites: AnnData, cells: pd.DataFrame) -> SiteCounts:
-    samples = cells.get("sample", np.zeros(len(cells)))
-    codes = pd.factorize(samples, use_na_sentinel=False)[0]
-    return SiteCounts(sites.X, gene_numbers(sites.var), codes)
+    """Cells count as one sample if they agree in sample, condition and batch."""
+    groups = cells.assign(everyone=0)
+    samples = groups.groupby(list(groups), observed=True, dropna=False).ngroup().to_numpy()
+    return SiteCounts(sites.X, gene_numbers(sites.var), samples)
 
 
 def _reading_order(name: str) -> tuple[int, str]:
