@@ -170,8 +170,3 @@ def write_h5ad(matrix: AnnData, path: Path, kind: str, record: dict[str, Any]) -
 def kind_of(matrix: AnnData) -> str | None:
     """The kind given to `write_h5ad`, or None for a file that is not ours."""
     return matrix.uns.get("sclapa", {}).get("kind")
-
-
-def provenance_of(matrix: AnnData) -> dict[str, Any]:
-    """The record given to `write_h5ad`; empty for a file that is not ours."""
-    return json.loads(matrix.uns.get("sclapa", {}).get("provenance", "{}"))
