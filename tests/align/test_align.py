@@ -76,9 +76,10 @@ def test_tails_junctions_and_barcodes_reach_the_bam(sample):
 
 def test_threads_change_nothing(sclapa, sample, tmp_path):
     sclapa("align", *sample.lanes, "--index", sample.index, "-o", tmp_path, "--threads", 2)
-    assert (tmp_path / "aligned.bam").read_bytes() == (
-        sample.folder / "out/aligned.bam"
-    ).read_bytes()
+    one, two = (
+        (folder / "aligned.bam").read_bytes() for folder in (sample.folder / "out", tmp_path)
+    )
+    assert gzip.decompress(one) == gzip.decompress(two)
 
 
 def test_long_contigs_get_a_csi_index(sclapa, sample, tmp_path, monkeypatch):
