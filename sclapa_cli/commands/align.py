@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from sclapa_cli.commands.arguments import Genome, Gtf, OutputFolder
+from sclapa_cli.commands.terminal import log
 from sclapa_cli.errors import UsageError
 from sclapa_cli.options import Runtime
 from sclapa_cli.reads.align_options import AlignOptions
@@ -30,4 +31,4 @@ def align(
     lanes = list(zip(fastqs[::2], fastqs[1::2], strict=True))
     reads = step.align(lanes, output, options, runtime, genome=genome, gtf=gtf)["reads"]
     share = reads["unique"] / reads["total"]
-    print(f"{share:.1%} of {reads['total']:,} reads map uniquely: {output / step.BAM}")
+    log.info("%s", f"{share:.1%} of {reads['total']:,} reads map uniquely: {output / step.BAM}")

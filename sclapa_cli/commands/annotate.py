@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sclapa_cli.commands.arguments import OutputFile
+from sclapa_cli.commands.terminal import log
 from sclapa_cli.options import Runtime
 from sclapa_cli.sites.annotation_options import AnnotateOptions
 
@@ -22,4 +23,6 @@ def annotate(
 
     summary = step.annotate(sites, gtf, output, options)
     regions = ", ".join(f"{count:,} {name}" for name, count in summary["regions"].items() if count)
-    print(f"{summary['sites']:,} sites in {summary['genes']:,} genes ({regions}): {output}")
+    log.info(
+        "%s", f"{summary['sites']:,} sites in {summary['genes']:,} genes ({regions}): {output}"
+    )

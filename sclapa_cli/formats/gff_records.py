@@ -3,6 +3,7 @@
 import enum
 import functools
 import itertools
+import operator
 import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -66,9 +67,15 @@ def read_records(path: Path) -> tuple[pd.DataFrame, dict[str, int], str]:
     is_gff3, is_linked = _dialect(split_lines(first).attributes)
     flat = functools.partial(_flat_columns, _gff3_attribute if is_gff3 else _gtf_attribute)
     parse = functools.partial(_parse, identify=_linked_columns if is_linked else flat)
-    tables = [parse(first)]
-    while batch := list(itertools.islice(blocks, _BLOCKS_AT_ONCE)):
-        tables += thread_map(parse, batch)
+    tables, batch = [], [first]
+    while batch:  # One thread unpacks the next batch while the others parse this one.
+        read = functools.partial(list, itertools.islice(blocks, _BLOCKS_AT_ONCE))
+        jobs: list[Callable[[], Any]] = [
+            read,
+            *(functools.partial(parse, block) for block in batch),
+        ]
+        batch, *parsed = thread_map(operator.call, jobs)
+        tables += parsed
     rows = _to_frame(pa.concat_tables(tables), unquote if is_gff3 else _unquote_gtf)
     del tables
     pa.default_memory_pool().release_unused()
