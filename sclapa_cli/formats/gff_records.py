@@ -69,7 +69,7 @@ def read_records(path: Path) -> tuple[pd.DataFrame, dict[str, int], str]:
     parse = functools.partial(_parse, identify=_linked_columns if is_linked else flat)
     tables, batch = [], [first]
     while batch:  # One thread unpacks the next batch while the others parse this one.
-        read = functools.partial(list, itertools.islice(blocks, _BLOCKS_AT_ONCE))
+        read: Callable[[], Any] = functools.partial(list, itertools.islice(blocks, _BLOCKS_AT_ONCE))
         jobs: list[Callable[[], Any]] = [
             read,
             *(functools.partial(parse, block) for block in batch),
