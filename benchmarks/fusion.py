@@ -138,7 +138,7 @@ def published_labels(bench: Bench) -> Iterator[Row]:
         paper.append(indices(name, ("ge", second), range(1), "paper")[:, 0])
         least = 0.99 if name == "hypothalamus" else paper[-1][0] - 0.05
         ari, peer = ours[-1][0], f"paper preset: {paper[-1][0]:.3f}"
-        case = f"ARI on {name}, {len(seeds)} seeds"
+        case = f"ARI on {name}, seeds 0 to {seeds[-1]}"
         yield Row(case, spread(ari), peer, target=f"≥ {least:.3f}", met=ari.min() >= least)
     means, paper_means = np.mean(ours, axis=0), np.mean(paper, axis=0)
     for at, (index, least) in enumerate({"ARI": 0.74, "NMI": paper_means[1]}.items()):

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse, special
 
 from sclapa_cli.clustering.valleys import valley_along
-from sclapa_cli.similarity.components import principal_components, sample_rows, without
+from sclapa_cli.similarity.components import even_halves, principal_components, sample_rows, without
 from sclapa_cli.similarity.usage import site_shares, usage_residuals
 
 LEAST_GROUP = 10
@@ -93,11 +93,10 @@ def shared_axes(usage: Usage, genes: np.ndarray, seed: int) -> list[tuple[float,
     per_cell = np.ones(n_cells, np.float32) @ usage.molecules / n_cells
     scales = 1 / np.sqrt(usage.variances * (per_cell + SPARSE_GENE))
     used = np.flatnonzero(scales)
-    _, first_site, gene_of = np.unique(genes[used], return_index=True, return_inverse=True)
-    if len(first_site) < 2:
+    halves = even_halves(genes[used], per_cell[used])
+    if not len(halves[1]):
         return []
-    half = np.argsort(np.argsort(per_cell[used][first_site], kind="stable"))[gene_of] % 2
-    first, second = (_axes(usage, used[half == side], scales, seed) for side in (0, 1))
+    first, second = (_axes(usage, used[half], scales, seed) for half in halves)
     spread = np.sqrt(np.square(first).T @ np.square(second))
     z = first.T @ second / np.maximum(spread, np.finfo(float).tiny)
     p_values = np.minimum(1, 2 * special.ndtr(-np.abs(z)) * z.size)

@@ -19,5 +19,5 @@ def cluster(
     from sclapa_cli.pipeline.steps import cluster as step
 
     summary = step.cluster(fused, output, options, runtime)
-    cells = f"{summary['cells']:,}"
-    terminal.log.info("Wrote %s cells in %d clusters to %s", cells, summary["clusters"], output)
+    clusters = "1 cluster" if summary["clusters"] == 1 else f"{summary['clusters']} clusters"
+    terminal.log.info("Wrote %s cells in %s to %s", f"{summary['cells']:,}", clusters, output)

@@ -70,3 +70,10 @@ def without(covariates: np.ndarray, scores: np.ndarray) -> np.ndarray:
 def sample_rows(n_rows: int, most: int, seed: int) -> np.ndarray:
     """At most `most` random positions, in order."""
     return np.sort(np.random.default_rng(seed).permutation(n_rows)[:most])
+
+
+def even_halves(families: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
+    """The positions of two like halves of some features: whole families, dealt out by size."""
+    family_of = np.unique(families, return_inverse=True)[1]
+    ranks = np.argsort(np.argsort(np.bincount(family_of, sizes), kind="stable"))
+    return [np.flatnonzero(ranks[family_of] % 2 == side) for side in (0, 1)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
@@ -13,6 +14,7 @@ from sclapa_cli.parallel import chunks, thread_map
 from sclapa_cli.similarity import normalising
 from sclapa_cli.similarity.components import (
     CELLS_PER_BLOCK,
+    even_halves,
     principal_axes,
     principal_components,
     sample_rows,
@@ -21,6 +23,7 @@ from sclapa_cli.similarity.components import (
 from sclapa_cli.similarity.geometry import directions
 from sclapa_cli.similarity.normalising import Moments, Normaliser, Scaler, Values
 from sclapa_cli.similarity.options import FusionOptions
+from sclapa_cli.similarity.usage import describe_sites
 
 FITTED_CELLS = 40_000  # features and axes are learnt from this many; all cells are projected
 CELLS_PER_COMPONENT = 6  # with fewer, components describe single cells
@@ -62,7 +65,11 @@ def embed(layer: AnnData, options: FusionOptions, seed: int, *, rated: bool = Tr
     detected = np.diff(values.indptr)
     if peaks:  # a peak is seen or not, so scaling by depth does not remove depth
         components = without(np.log1p(detected), components)
-    trust = reliability(scaled, detected[fitted], seed) if rated else np.nan
+    trust = np.nan
+    if rated:
+        genes = describe_sites(layer.var.iloc[normaliser.features])["gene_id"]
+        families = pd.factorize(genes.mask(genes == "", genes.index.to_series()))[0]
+        trust = reliability(scaled, families, detected[fitted], seed)
     return Embedding(components.astype(np.float32), trust, kind, normaliser, scaled.shape[1])
 
 
@@ -94,25 +101,27 @@ def _fit(
     return Normaliser(depth, features), scaler
 
 
-def reliability(values: sparse.csr_matrix, detected: np.ndarray, seed: int) -> float:
+def reliability(
+    values: sparse.csr_matrix, families: np.ndarray, detected: np.ndarray, seed: int
+) -> float:
     """The share of the variance in half the features' components that the other half's explain.
 
-    Noise is independent between features, so it scores 0. Two things are shared by all features
-    without being biology, and are taken out: depth, here the number of `detected` features, and
-    the length of a cell's scores, by which one odd cell would stand out in both halves.
+    Noise is independent between features, so it scores 0. The sites of one gene do share noise,
+    so such `families` stay together. Two things are shared by all features without being biology,
+    and are taken out: depth, here the number of `detected` features, and the length of a cell's
+    scores, by which one odd cell would stand out in both halves.
     """
     rows = sample_rows(values.shape[0], RELIABILITY_CELLS, seed)
     count = min(RELIABILITY_COMPONENTS, len(rows) // CELLS_PER_COMPONENT)
-    if values.shape[1] < 2 or count < 1:
+    if not families.any() or count < 1:
         return 0.0
     values, depth = values[rows], np.log1p(detected[rows])
     depths = np.column_stack([depth, np.square(depth)])
-    order = np.argsort(values.getnnz(axis=0), kind="stable")
     first, second = thread_map(
         lambda half: without(
             depths, directions(principal_components(values[:, half], count, seed))
         ),
-        [np.sort(order[0::2]), np.sort(order[1::2])],
+        even_halves(families, values.getnnz(axis=0)),
     )
     left = [
         np.square(without(known, wanted)).sum() / max(np.square(wanted).sum(), np.finfo(float).tiny)

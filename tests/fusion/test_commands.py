@@ -87,6 +87,11 @@ def test_usage_and_pdui_can_be_derived(sclapa, tmp_path, options):
         assert ari(components[f"X_{name}"][:, 0] > 0, simulated.labels) > 0.9
 
 
+def test_usage_without_signal_weighs_little(sclapa, tmp_path, layers):
+    fuse(sclapa, tmp_path, layers, "--derive", "usage")
+    assert fused(tmp_path).summary["layers"][2]["weight"] < 0.05
+
+
 def test_given_weights_decide(sclapa, tmp_path, layers, truth):
     layers["pa"].obs_names = np.roll(layers["pa"].obs_names, 1)
     fuse(sclapa, tmp_path, layers, "--layer-weights", "0,3")
@@ -151,7 +156,7 @@ def test_layers_with_one_file_name_get_their_own_names(sclapa, tmp_path, layers)
     ],
 )
 def test_fuse_refusals(sclapa, tmp_path, layers, options, code, message):
-    del layers["pa"].var["gene_id"]
+    layers["pa"].var = layers["pa"].var[[]]
     assert message in fuse(sclapa, tmp_path, layers, *options, code=code).stderr
     assert not (tmp_path / "fused.h5ad").exists()
 
