@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from sclapa_cli.commands import terminal
 from sclapa_cli.commands.arguments import OutputFolder, Truth
 from sclapa_cli.evaluation.options import CompareOptions
 from sclapa_cli.options import MatrixOptions, Runtime
@@ -31,4 +32,4 @@ def compare(
         ge, pa, output, truth=truth, options=options, matrix=matrix, runtime=runtime
     )
     print(score_table(summary["results"][:ROWS_SHOWN]))
-    print(f"All {len(summary['results'])} rows and the chart are in {output}")
+    terminal.log.info("All %d rows and the chart are in %s", len(summary["results"]), output)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument
 
+from sclapa_cli.commands import terminal
 from sclapa_cli.commands.arguments import OutputFile
 from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.similarity.metrics.options import DistanceOptions
@@ -24,4 +25,5 @@ def distance(
     from sclapa_cli.pipeline.steps import distance as step
 
     summary = step.distance(layer_file, output, options, matrix, runtime)
-    print(f"{output}: {options.metric} distances between {summary['cells']:,} cells")
+    cells = f"{summary['cells']:,}"
+    terminal.log.info("Wrote %s distances between %s cells to %s", options.metric, cells, output)

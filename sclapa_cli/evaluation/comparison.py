@@ -50,9 +50,8 @@ def compare_recipes(
     A `DataError` about one layer has "genes" or "sites" as its path.
     """
     known = np.zeros(0, bool) if truth is None else pd.notna(truth)
-    count = options.clusters or (0 if truth is None else len(set(truth[known])))
     rows, labels = [], {}
-    trials = chain([_default_trial(layers, options, seed)], _trials(layers, options, count, seed))
+    trials = chain([_default_trial(layers, options, seed)], _trials(layers, options, seed))
     for recipe, found, spacing in trials:
         external = {} if truth is None else external_indices(found[known], truth[known])
         rows.append(
@@ -79,8 +78,9 @@ def _default_trial(layers: Layers, options: CompareOptions, seed: int) -> Trial:
     )
 
 
-def _trials(layers: Layers, options: CompareOptions, count: int, seed: int) -> Iterator[Trial]:
-    """Louvain finds its own number of clusters. If `count` is 0, its first stands for the rest."""
+def _trials(layers: Layers, options: CompareOptions, seed: int) -> Iterator[Trial]:
+    """Louvain finds its own number of clusters. Without -k, its first stands for the rest."""
+    count = options.clusters
     for metric, layer, fused in _graphs(layers, options, seed):
         spacing = Spacing.of_fused(fused)
         count = count or int(paper_clusters(fused, "louvain", seed=seed).max()) + 1

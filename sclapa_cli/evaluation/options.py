@@ -19,7 +19,7 @@ class CompareOptions:
     clusters: int | None = option(
         None,
         "Number of clusters. Without it, louvain finds its own, and the other methods take the "
-        "number of classes in --truth, or else louvain's on the fused layers.",
+        "number that louvain finds on the fused layers with the first metric.",
         short="-k",
         low=2,
         high=500,

@@ -23,6 +23,7 @@ from sclapa_cli.options import MatrixOptions
 from sclapa_cli.parallel import chunks
 
 FORMAT_VERSION = 1
+_COUNT_LAYERS = ("counts", "raw_counts", "count", "raw")
 _AUTO = MatrixOptions()
 _VALUES_AT_ONCE = 1 << 20
 
@@ -56,7 +57,7 @@ def read_layers(paths: Sequence[Path], options: MatrixOptions = _AUTO) -> list[A
             log.warning("%s: left out %d cells that another layer lacks", path, dropped)
         if not np.array_equal(rows, np.arange(layer.n_obs)):
             layers[at] = layer[rows].copy()
-        layers[at].obs_names = names
+        layers[at].obs_names = names.rename(None)
         layers[at].uns["unshared_cells"] = dropped
     return layers
 
@@ -110,7 +111,30 @@ def _read_hdf5(path: Path) -> AnnData:
         matrix = anndata.read_h5ad(path)
     if matrix.uns.get("sclapa", {}).get("format_version", 0) > FORMAT_VERSION:
         raise DataError("a newer sclapa wrote it", "Upgrade sclapa")
-    return matrix
+    if kind_of(matrix) == "fused":
+        raise DataError("it holds a fused graph", "Give one of the matrices that were fused")
+    return _least_processed(matrix, path)
+
+
+def _least_processed(matrix: AnnData, path: Path) -> AnnData:
+    """scanpy and Seurat overwrite X as they go, and keep earlier values in .raw or a layer.
+
+    Counts are taken wherever they are. Failing that, .raw takes the place of a scaled X.
+    """
+    kept = {".raw": matrix.raw.X} if matrix.raw is not None else {}
+    for name in _COUNT_LAYERS:
+        if name in matrix.layers:
+            kept[f"layers['{name}']"] = matrix.layers[name]
+    if not kept or (matrix.X is not None and holds_counts(matrix.X)):
+        return matrix
+    place = next((place for place, values in kept.items() if holds_counts(values)), None)
+    if not place and ".raw" in kept and (matrix.X is None or matrix.X.min() < 0):
+        place = ".raw"
+    if not place:
+        return matrix
+    log.info("%s: X holds no raw counts, so the values in %s are used", path, place)
+    var = matrix.raw.var if place == ".raw" else matrix.var
+    return AnnData(kept[place], obs=matrix.obs, var=var, obsm=matrix.obsm, uns=matrix.uns)
 
 
 def _checked(matrix: AnnData, path: Path, missing_ok: bool = False) -> AnnData:
@@ -120,6 +144,8 @@ def _checked(matrix: AnnData, path: Path, missing_ok: bool = False) -> AnnData:
         name = matrix.obs_names[matrix.obs_names.duplicated()][0]
         remedy = "Give each cell its own name, for instance with its sample as a prefix"
         raise DataError(f"two cells are named '{name}'", remedy)
+    matrix.obs, matrix.var = _writable(matrix.obs), _plain_features(_writable(matrix.var))
+    matrix.raw = None
     if not matrix.var_names.is_unique:
         log.info("%s: repeated feature names get the suffixes -1, -2, …", path)
         matrix.var_names = anndata.utils.make_index_unique(matrix.var_names.astype(str))
@@ -130,7 +156,25 @@ def _checked(matrix: AnnData, path: Path, missing_ok: bool = False) -> AnnData:
     return matrix
 
 
+def _writable(table: pd.DataFrame) -> pd.DataFrame:
+    """Without what anndata reads but will not write, such as SeuratDisk's column `_index`."""
+    table = table.drop(columns="_index", errors="ignore")
+    table = table.rename(columns=lambda name: str(name).replace("/", "_"))
+    return table.rename_axis(None) if table.index.name in table else table
+
+
+def _plain_features(var: pd.DataFrame) -> pd.DataFrame:
+    """Entrez IDs turn into decimals beside missing ones, and Ensembl writes strands as ±1."""
+    if "gene_id" in var and var["gene_id"].dtype.kind == "f":
+        var = var.assign(gene_id=pd.Categorical(var["gene_id"].map("{:.0f}".format, "ignore")))
+    if "strand" in var and var["strand"].dtype.kind in "if":
+        var = var.assign(strand=pd.Categorical(var["strand"].map({1: "+", -1: "-"})))
+    return var
+
+
 def _as_csr(matrix: AnnData, missing_ok: bool) -> sparse.csr_matrix:
+    if matrix.X.dtype == np.float16:  # which SciPy lacks
+        matrix.X = matrix.X.astype(np.float32)
     values = matrix.X if isinstance(matrix.X, sparse.csr_matrix) else sparse.csr_matrix(matrix.X)
     if values.dtype not in (np.float32, np.float64):
         values.data = values.data.astype(np.float32)
@@ -147,9 +191,10 @@ def _as_csr(matrix: AnnData, missing_ok: bool) -> sparse.csr_matrix:
     return values
 
 
-def holds_counts(values: sparse.csr_matrix) -> bool:
+def holds_counts(values: sparse.spmatrix | np.ndarray) -> bool:
     """Whether all values are whole and none is negative, as opposed to already normalised."""
-    parts = (values.data[start:stop] for start, stop in chunks(values.nnz, _VALUES_AT_ONCE))
+    data = values.ravel("K") if isinstance(values, np.ndarray) else values.data[: values.nnz]
+    parts = (data[start:stop] for start, stop in chunks(len(data), _VALUES_AT_ONCE))
     return all(part.min() >= 0 and np.array_equal(part, np.rint(part)) for part in parts)
 
 

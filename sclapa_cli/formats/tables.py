@@ -1,11 +1,14 @@
 """Small tables: those that people make by hand or save from a spreadsheet, and our own TSVs."""
 
 import csv
+import gzip
+import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import pandas as pd
@@ -100,6 +103,7 @@ def read_table(
     `columns` maps each name to its other spellings, best first. The first `required` of them
     (all, by default) must be there. With `positional`, a table of exactly those columns is
     also read under any other header or none; the caller then sees a header as a first row.
+    Otherwise the header is in the result's `attrs["header"]`.
     """
     needed = list(columns)[:required]
     rows = read_rows(path)
@@ -110,7 +114,9 @@ def read_table(
         places = _find_columns(header, columns, path)
         if all(name in places for name in needed):
             body = [row for row in rows[start + 1 :] if row[1] != rows[start][1]]
-            return _frame(body, places, len(header), path)
+            table = _frame(body, places, len(header), path)
+            table.attrs["header"] = header
+            return table
     body = [row for row in rows if not row[1][0].startswith("#")]
     while body and len([field for field in body[0][1] if field]) < len(needed):
         body.pop(0)
@@ -176,11 +182,20 @@ def _substitute(frame: pd.DataFrame, pattern: str, replacement: str) -> pd.DataF
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """Write a TSV, without the index. Text that looks like a formula gets a leading apostrophe."""
-    with atomic(path) as temporary, temporary.open("w", encoding="utf-8") as file:
+    with atomic(path) as temporary, _text_writer(temporary) as file:
         file.write("\t".join(map(_field, frame.columns)) + "\n")
         for start, stop in chunks(len(frame), _ROWS_AT_ONCE):
             columns = [_fields(column) for _, column in frame.iloc[start:stop].items()]
             file.write("\n".join(map("\t".join, zip(*columns, strict=True))) + "\n")
+
+
+@contextmanager
+def _text_writer(path: Path) -> Iterator[TextIO]:
+    """A name that ends in .gz is gzipped, with no name or time inside, so that runs agree."""
+    with path.open("wb") as file:
+        target = gzip.GzipFile("", "wb", fileobj=file, mtime=0) if path.suffix == ".gz" else file
+        with io.TextIOWrapper(target, encoding="utf-8") as text:
+            yield text
 
 
 def _fields(column: pd.Series) -> list[str]:

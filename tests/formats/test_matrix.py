@@ -129,3 +129,36 @@ def test_counts_are_told_from_normalised_values():
     assert holds_counts(counts)
     assert not holds_counts(counts.log1p())
     assert not holds_counts(-counts)
+
+
+@pytest.mark.parametrize("place", ["layer", "layer without X", "raw", "logged raw"])
+def test_values_from_before_scaling_are_found(tmp_path, place):
+    expected = np.log1p(EXPECTED) if place == "logged raw" else EXPECTED
+    saved = AnnData(EXPECTED - EXPECTED.mean())
+    if "raw" in place:
+        saved.raw = AnnData(expected)
+        saved = saved[:, :1].copy()
+    else:
+        saved.layers["counts"] = sparse.csc_matrix(expected)
+    if place == "layer without X":
+        saved.X = None
+    saved.write_h5ad(tmp_path / "m.h5ad")
+    pd.testing.assert_frame_equal(read_matrix(tmp_path / "m.h5ad").to_df(), expected)
+
+
+def test_a_fused_graph_is_not_a_matrix(tmp_path):
+    write_h5ad(AnnData(EXPECTED), tmp_path / "m.h5ad", "fused", {"version": "1"})
+    with pytest.raises(DataError, match="fused graph"):
+        read_matrix(tmp_path / "m.h5ad")
+
+
+def test_what_other_tools_leave_in_an_h5ad_can_be_written_again(tmp_path):
+    saved = AnnData(EXPECTED.astype(np.float16))
+    saved.var = saved.var.assign(gene_id=[11461, np.nan], strand=[1, -1])
+    saved.write_h5ad(tmp_path / "m.h5ad")
+    with h5py.File(tmp_path / "m.h5ad", "a") as file:
+        file["obs"].attrs["column-order"] = ["_index"]
+    write_h5ad(read_matrix(tmp_path / "m.h5ad"), tmp_path / "again.h5ad", "genes", {"version": "1"})
+    again = read_matrix(tmp_path / "again.h5ad")
+    assert again.to_df().astype(float).equals(EXPECTED)
+    assert list(again.var["strand"]) == ["+", "-"] and again.var["gene_id"].iloc[0] == "11461"

@@ -130,3 +130,24 @@ def test_bams_of_one_name_are_named_by_their_folders(tmp_path):
 
 def test_a_sample_name_cannot_leave_its_folder():
     assert Sample("../a b").folder == "~2e.~2fa~20b"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,RNA_snn_res.0.8\nc1,0.0\nc2,1.0\n",
+        "c1,0\nc2,1\n",
+        ",group,seurat_clusters\nc1,control,0\nc2,control,1\n",
+        "id,cluster,depth\nc1,0,5\nc2,1,7\n",
+    ],
+)
+def test_a_header_is_no_cell_and_a_sample_group_no_cluster(save, text):
+    assert read_labels(save(text)).to_dict() == {"c1": "0", "c2": "1"}
+
+
+def test_a_table_named_gz_is_gzipped_the_same_each_time(tmp_path):
+    paths = tmp_path / "a.tsv.gz", tmp_path / "b.tsv.gz"
+    for path in paths:
+        write_table(pd.DataFrame({"cell": ["é"]}), path)
+    assert gzip.decompress(paths[0].read_bytes()).decode() == "cell\né\n"
+    assert paths[0].read_bytes() == paths[1].read_bytes()

@@ -34,3 +34,12 @@ def test_a_sample_is_compared_without_a_truth_or_a_gene_map(sclapa, three_types,
     assert "no PDUI layer" in result.stderr and set(table["layer"]) == {"genes", "sites", "fused"}
     assert table["connectivity"].is_monotonic_increasing and "ari" not in table
     assert len(read(tmp_path / "out/clusterings.tsv")) == 100
+
+
+def test_the_truth_changes_no_clustering(sclapa, three_types, tmp_path):
+    truth = read(three_types / "labels.tsv")
+    truth.assign(cluster=truth.index % 7).to_csv(tmp_path / "seven.csv", index=False)
+    command = "compare", three_types / "ge.h5ad", three_types / "pa.h5ad", "--metric", "pearson"
+    sclapa(*command, "--max-cells", 60, "-o", tmp_path / "blind")
+    sclapa(*command, "--max-cells", 60, "-o", tmp_path / "told", "--truth", tmp_path / "seven.csv")
+    assert read(tmp_path / "blind/clusterings.tsv").equals(read(tmp_path / "told/clusterings.tsv"))

@@ -64,3 +64,12 @@ def test_distances_of_distances_are_refused(sclapa, three_types, tmp_path):
     sclapa("distance", three_types / "ge.h5ad", "-o", tmp_path / "d.h5ad")
     result = sclapa("distance", tmp_path / "d.h5ad", "-o", tmp_path / "e.h5ad", code=1)
     assert "d.h5ad: it holds no counts" in result.stderr
+
+
+def test_only_distances_are_replaced(sclapa, three_types, tmp_path):
+    command, mine = ("distance", three_types / "ge.h5ad", "-o"), tmp_path / "mine.h5ad"
+    mine.write_text("mine")
+    assert "in the way" in sclapa(*command, mine, code=1).stderr and mine.read_text() == "mine"
+    assert ".h5ad" in sclapa(*command, tmp_path / "d.tsv", code=2).stderr
+    for _ in range(2):
+        assert not sclapa(*command, tmp_path / "d.h5ad").stdout

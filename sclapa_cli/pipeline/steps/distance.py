@@ -8,8 +8,8 @@ import numpy as np
 from anndata import AnnData
 
 from sclapa_cli import progress
-from sclapa_cli.errors import DataError, blame
-from sclapa_cli.formats.distances import Distances, write_distances
+from sclapa_cli.errors import DataError, UsageError, blame
+from sclapa_cli.formats.distances import Distances, is_distance_file, write_distances
 from sclapa_cli.formats.matrix import holds_counts, read_matrix
 from sclapa_cli.formats.output import provenance, refuse_to_overwrite, sidecar, write_json
 from sclapa_cli.options import MatrixOptions, Runtime
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 def distance(
     path: Path, output: Path, options: DistanceOptions, matrix: MatrixOptions, runtime: Runtime
 ) -> dict[str, Any]:
-    refuse_to_overwrite(output, [path])
+    _check_output(output, path)
     layer = read_matrix(path, matrix)
     with blame(path):
         empty = empty_cells(layer, path)
@@ -58,6 +58,15 @@ def distance(
     }
     write_json(sidecar(output), summary)
     return summary
+
+
+def _check_output(output: Path, layer: Path) -> None:
+    refuse_to_overwrite(output, [layer])
+    if output.suffix != ".h5ad":
+        raise UsageError(f"{output}: the name of a file of distances must end in .h5ad")
+    if output.exists() and output.stat().st_size and not is_distance_file(output):
+        cause = "it is in the way, and 'sclapa distance' did not write it"
+        raise DataError(cause, "Move it away, or choose another -o", output)
 
 
 def empty_cells(layer: AnnData, path: Path) -> list[str]:

@@ -22,6 +22,7 @@ from sclapa_cli.formats.markers import (
 from sclapa_cli.formats.output import digest, output_folder, provenance, write_json
 from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.pipeline.labelled import read_labelled_layers
+from sclapa_cli.similarity.paper_recipe import holds_sites
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +50,11 @@ def markers(
         cells, genes, site_counts = read_labelled_layers(ge, pa, labels, matrix, sites)
         with blame(labels):
             plans = _plan(cells, options)
+        if holds_sites(genes.var) and not holds_sites(site_counts.var):
+            log.warning("%s seems to hold sites, and %s genes: are --ge and --pa swapped?", ge, pa)
         layers = prepare_layers(genes, site_counts)
         for path, layer in ((ge, layers.genes), (pa, layers.sites)):
+            log.info("%s: the values are taken as %s", path, layer.assumed)
             if options.test == "deseq2" and layer.assumed != "counts":
                 raise DataError("it is normalised", "Give DESeq2 raw counts, or omit --test", path)
         found = {
@@ -133,7 +137,12 @@ def _notes(
     options: MarkerOptions,
 ) -> list[str]:
     """What was not tested, and what a reader should know of the rest."""
-    notes = []
+    notes = [
+        f"The {name} matrix is scaled (it has negative values), so its markers' ranks and "
+        "p-values hold, but fold changes and shares of cells need counts or logged values."
+        for name, layer in (("gene", layers.genes), ("site", layers.sites))
+        if layer.values.data.min() < 0
+    ]
     if layers.no_usage_because:
         notes.append(f"Site usage was not tested: {layers.no_usage_because}.")
     elif not layers.gene_names["gene_id"].isin(layers.site_names["gene_id"]).any():
