@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -143,13 +144,14 @@ def _parse_clean(block: list[Line], layout: _Layout) -> tuple[list[str], np.ndar
         return 0.0
 
     unused = set(range(len(layout.header))).difference(layout.values_at)
+    converters: dict[Any, Any] = dict.fromkeys(unused, len) | {layout.names_at: keep_name}
     try:
         values = np.loadtxt(
             (text for _, text in block),
             delimiter=None if layout.separator == " " else layout.separator,
             comments=None,
             quotechar='"',
-            converters=dict.fromkeys(unused, len) | {layout.names_at: keep_name},
+            converters=converters,
             ndmin=2,
         )
     except ValueError:
