@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from sclapa_cli.similarity.batches import harmonise
 from sclapa_cli.similarity.embedding import Embedding, embed
 from sclapa_cli.similarity.geometry import directions, layer_weights, side_by_side
 from sclapa_cli.similarity.metrics import distances as metrics
-from sclapa_cli.similarity.neighbours import nearest_neighbours
+from sclapa_cli.similarity.neighbours import distances_to, nearest_neighbours
 from sclapa_cli.similarity.options import FusionOptions, Metric
 from sclapa_cli.similarity.sparse_snf import fuse_sparsely
 from sclapa_cli.similarity.square import Nearest
@@ -64,13 +65,13 @@ def fuse_layers(
                 lambda x: replace(x, components=harmonise(x.components, batches, seed)), prepared
             )
     weights = dict(zip(layers, _weights(prepared, options, preset).tolist(), strict=True))
+    components = {layer.name: layer.components for layer in prepared}
+    joint = side_by_side(components, weights, directions)
     if preset == "paper":
         graph, first_graph, sites = _exact_graph(prepared, options, seed), None, None
     else:
-        graph, first_graph = _sparse_graphs(prepared, list(weights.values()), options, seed)
+        graph, first_graph = _sparse_graphs(prepared, list(weights.values()), joint, options, seed)
         sites = next((utr_counts(x) for x in layers.values() if has_usage(x)), None)
-    components = {layer.name: layer.components for layer in prepared}
-    joint = side_by_side(components, weights, directions)
     shallow = preset != "paper" and all(map(_too_shallow, prepared))
     fused = Fused(cells, graph, first_graph, components, weights, joint, preset, sites, shallow)
     return fused, [_account(layer, weights[layer.name], preset) for layer in prepared]
@@ -169,20 +170,28 @@ def _exact_graph(layers: list[_Layer], options: FusionOptions, seed: int) -> np.
 
 
 def _sparse_graphs(
-    layers: list[_Layer], weights: list[float], options: FusionOptions, seed: int
+    layers: list[_Layer], weights: list[float], joint: np.ndarray, options: FusionOptions, seed: int
 ) -> tuple[sparse.csr_matrix, sparse.csr_matrix]:
-    """The fused graph, and that of the first layer alone."""
-    count = min(options.neighbours, max(2, len(layers[0].components) // CELLS_PER_NEIGHBOUR))
-    nearest = {}
-    for at, layer in enumerate(layers):
-        if weights[at] or not at:
-            with blame(layer.name), progress.task(f"Finding neighbours in {layer.name}"):
-                nearest[at] = _nearest(layer, count, seed)
-    with progress.task("Fusing the layers"):
-        alone = fuse_sparsely([nearest[0]], [1.0])
-        if len(nearest) == 1:
+    """The fused graph, and that of the first layer alone.
+
+    A layer's own neighbours mix the groups that only another layer tells apart, and fusion would
+    blur those. So layers on components all rate the same cells: the nearest in the `joint` space.
+    """
+    count = min(options.neighbours, max(2, len(joint) // CELLS_PER_NEIGHBOUR))
+    with progress.task("Finding neighbours and fusing the layers"):
+        first = _nearest(layers[0], count, seed)
+        alone = fuse_sparsely([first], [1.0])
+        if weights[0] == 1:
             return alone, alone
-        return fuse_sparsely(list(nearest.values()), [weights[at] for at in nearest]), alone
+        candidates = cache(lambda: nearest_neighbours(joint, count, seed)[0])
+
+        def nearest_of(layer: _Layer) -> Nearest:
+            if layer.metric is None and isinstance(layer.source, Embedding):
+                return candidates(), distances_to(directions(layer.components), candidates())
+            return first if layer is layers[0] else _nearest(layer, count, seed)
+
+        nearest = [nearest_of(x) for x, weight in zip(layers, weights, strict=True) if weight]
+        return fuse_sparsely(nearest, [weight for weight in weights if weight]), alone
 
 
 def _nearest(layer: _Layer, count: int, seed: int) -> Nearest:
@@ -190,12 +199,13 @@ def _nearest(layer: _Layer, count: int, seed: int) -> Nearest:
         nearest = metrics.nearest_in(layer.source.values, count)
         if not nearest[0].size:
             cause = "some cell has lost all its listed neighbours, which the other layers lack"
-            raise DataError(cause, "Run 'sclapa distance' on the shared cells only")
+            raise DataError(cause, "Run 'sclapa distance' on the shared cells only", layer.name)
         return nearest
     if layer.metric is None:
         return nearest_neighbours(directions(layer.components), count, seed)
     values = layer.source.normaliser(layer.content.X)
-    return metrics.nearest_distances(values, layer.metric, count, seed=seed)
+    with blame(layer.name):
+        return metrics.nearest_distances(values, layer.metric, count, seed=seed)
 
 
 def _account(layer: _Layer, weight: float, preset: str) -> dict[str, Any]:

@@ -42,6 +42,16 @@ def nearest_neighbours(
     return found, np.sqrt(np.maximum(squares, 0))
 
 
+def distances_to(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The distance from each point i to each of the points `others[i]`."""
+
+    def of_block(bounds: tuple[int, int]) -> np.ndarray:
+        gaps = points.take(others[slice(*bounds)], axis=0) - points[slice(*bounds), None]
+        return np.sqrt(np.einsum("ijk,ijk->ij", gaps, gaps))
+
+    return np.concatenate(thread_map(of_block, chunks(len(points), LEAF_POINTS)))
+
+
 def _leaves(points: np.ndarray, members: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """Halve `members` along the line between two of them, until the halves are small."""
     if len(members) <= LEAF_POINTS:

@@ -55,6 +55,14 @@ def test_overlapping_types_in_noisy_data_do_not_merge_in_a_chain(sclapa, tmp_pat
     assert found.summary["clusters"] == 5 and ari(found.labels, types) > 0.75
 
 
+def test_each_layer_adds_the_groups_that_only_it_knows(sclapa, tmp_path):
+    rng = np.random.default_rng(0)
+    types = rng.integers(3, size=(2, 600))
+    first, second = (AnnData(rng.normal(rng.normal(0, 0.4, (3, 300))[x])) for x in types)
+    fuse(sclapa, tmp_path, {"first": first, "second": second})
+    assert ari(cluster(sclapa, tmp_path).labels, 3 * types[0] + types[1]) > 0.99
+
+
 def test_the_path_for_many_cells_is_right_and_the_same_on_any_threads(
     sclapa, tmp_path, monkeypatch
 ):

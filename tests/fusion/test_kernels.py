@@ -29,6 +29,7 @@ def test_few_points_get_their_exact_neighbours(total):
     true_distances, true = spatial.KDTree(points).query(points, min(11, total))
     np.testing.assert_array_equal(found, true[:, 1:])
     np.testing.assert_allclose(distances, true_distances[:, 1:], atol=1e-4)
+    np.testing.assert_allclose(neighbours.distances_to(points, found), distances, atol=1e-4)
 
 
 def test_trees_find_nearly_all_neighbours_and_cope_with_identical_points(monkeypatch):
