@@ -52,6 +52,8 @@ def _opened(
     path: Path, genome: Path | None = None, threads: int = 1
 ) -> Iterator[pysam.AlignmentFile]:
     """Open a file quietly, and turn whatever htslib finds wrong with it into a DataError."""
+    if path.is_dir():
+        raise DataError("it is a folder", "Give the BAM, CRAM or SAM file itself", path)
     if not path.is_file():
         raise DataError("there is no such file", "Give a BAM, CRAM or SAM file, not a pipe", path)
     pysam.set_verbosity(0)

@@ -13,7 +13,7 @@ A `.bin` file holds the row count of each of its tables as int64, then the table
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -184,6 +184,15 @@ class Member:
 def forget_cohort(folder: Path) -> None:
     """Mark the folder as unfinished, before any of its stores changes."""
     (folder / COHORT_FILE).unlink(missing_ok=True)
+
+
+def remove_cohort(folder: Path) -> None:
+    """Remove a folder's stores, and the folder too unless it holds something else."""
+    forget_cohort(folder)
+    for description in list(folder.glob("*.store/store.json")):
+        Store(description.parent).remove()
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def write_cohort(folder: Path, members: list[Member]) -> None:

@@ -21,6 +21,7 @@ _TEMPORARY = ".sclapa-tmp-"
 _LEDGER = ".sclapa-files.json"
 _LOCK = ".sclapa-lock"
 _SAMPLED_BYTES = 1 << 20
+_MAKE_WAY = "Move it away, or choose another -o"
 
 # These change how fast a result comes, never the result.
 _UNRECORDED = {"threads", "memory", "scheduler", "cluster"}
@@ -67,11 +68,10 @@ def output_folder(folder: Path, command: str, names: Iterable[str]) -> Iterator[
     written by another command, or has changed since, is refused before any work starts.
     """
     names = list(names)
+    _check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with _locked(folder):
-        ledger = _read_ledger(folder)
-        for name in names:
-            _check_ours(folder / name, command, ledger.get(name))
+        check_free(folder, command, names)
         for name in names:
             _remove_leftovers(folder / name)
         _record(folder, {name: {"command": command, "digest": None} for name in names})
@@ -79,6 +79,28 @@ def output_folder(folder: Path, command: str, names: Iterable[str]) -> Iterator[
             yield folder
         finally:
             _record(folder, {name: _entry(folder / name, command) for name in names})
+
+
+def check_free(folder: Path, command: str, names: Iterable[str]) -> None:
+    """Refuse what `output_folder` would refuse, without writing anything."""
+    ledger = _read_ledger(folder)
+    for name in names:
+        _check_folder((folder / name).parent)
+        _check_ours(folder / name, command, ledger.get(name))
+
+
+def remove_earlier(folder: Path, command: str, names: Iterable[str]) -> None:
+    """Remove those of some files that `command` wrote, and that nobody has edited since."""
+    ledger = _read_ledger(folder)
+    for name in names:
+        if name in ledger and ledger[name] == _entry(folder / name, command):
+            (folder / name).unlink()
+
+
+def _check_folder(folder: Path) -> None:
+    for path in (folder, *folder.parents):
+        if path.is_file():
+            raise DataError("it is a file, and a folder is needed there", _MAKE_WAY, path)
 
 
 def _read_ledger(folder: Path) -> dict[str, Any]:
@@ -97,15 +119,14 @@ def _entry(path: Path, command: str) -> dict[str, Any] | None:
 
 
 def _check_ours(path: Path, command: str, entry: dict[str, Any] | None) -> None:
-    remedy = "Move it away, or choose another -o"
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     if entry is None:
-        raise DataError("it is in the way, and sclapa did not write it", remedy, path)
+        raise DataError("it is in the way, and sclapa did not write it", _MAKE_WAY, path)
     if entry["command"] != command:
-        raise DataError(f"it holds the results of 'sclapa {entry['command']}'", remedy, path)
+        raise DataError(f"it holds the results of 'sclapa {entry['command']}'", _MAKE_WAY, path)
     if entry["digest"] and (not path.is_file() or entry["digest"] != digest(path)):
-        raise DataError("it has been edited since sclapa wrote it", remedy, path)
+        raise DataError("it has been edited since sclapa wrote it", _MAKE_WAY, path)
 
 
 def _remove_leftovers(path: Path) -> None:

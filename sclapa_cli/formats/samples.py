@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os.path import normpath
 from pathlib import Path
 from unicodedata import normalize
 
@@ -58,7 +59,7 @@ def samples_from_bams(bams: Sequence[Path], barcodes: Sequence[Path] | None) -> 
 
 
 def _distinct_names(bams: Sequence[Path]) -> list[str]:
-    parts = [(bam.stem, *reversed(bam.absolute().parent.parts[1:])) for bam in bams]
+    parts = [(bam.stem, *reversed(Path(normpath(bam.absolute())).parent.parts[1:])) for bam in bams]
     for names in zip(*parts, strict=False):
         if len(set(names)) == len(bams):
             return list(names)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from sclapa_cli.formats.molecules import COHORT_FILE
 from sclapa_cli.formats.output import parameters, sidecar
 from sclapa_cli.formats.samples import Sample
 from sclapa_cli.pipeline.resume import Step
@@ -106,7 +107,7 @@ class Plan:
         references = {"genome": self.inputs.genome, "gtf": self.inputs.gtf}
         groups = (settings.calling, settings.recipe, settings.reads, settings.tracks)
         groups_to_run = (*groups, settings.executor, settings.runtime)
-        names = ["sites.tsv", "sites.bed", STORE, *track_names(settings.tracks)]
+        names = ["sites.tsv", "sites.bed", f"{STORE}/{COHORT_FILE}", *track_names(settings.tracks)]
         return Step(
             "call-pa",
             partial(call_pa, self.samples, output, *groups_to_run, **references),

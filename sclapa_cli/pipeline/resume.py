@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import sclapa_cli
-from sclapa_cli.formats.output import output_folder, read_json, to_json, write_json
+from sclapa_cli.formats.output import check_free, output_folder, read_json, to_json, write_json
 
 _STATE = ".sclapa-steps.json"
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Step:
-    name: str
+    name: str  # the command, and for `align` the sample
     action: Callable[[], object]
     inputs: Sequence[Path | None]
     parameters: dict[str, Any]
@@ -39,6 +39,7 @@ class Step:
 
 def preview(steps: Sequence[Step], folder: Path) -> list[tuple[str, str | None]]:
     """Each step's name and why it would run, or None if it is up to date. Writes nothing."""
+    _check_way(steps, folder)
     state, remade, reasons = _read_state(folder), {}, []
     for step in steps:
         reason = _reason_to_run(step, state.get(step.name), folder)
@@ -52,8 +53,8 @@ def preview(steps: Sequence[Step], folder: Path) -> list[tuple[str, str | None]]
 def execute(steps: Sequence[Step], folder: Path) -> None:
     """Run what is out of date. A step counts as done only once all its files are in place."""
     with output_folder(folder, "run", []):
-        with output_folder(folder, "run", _loose_names(steps, folder)):
-            state = _read_state(folder)  # A file in the way is refused here, before any work.
+        _check_way(steps, folder)
+        state = _read_state(folder)
         for step in steps:
             if reason := _reason_to_run(step, state.get(step.name), folder):
                 log.debug("%s: %s", step.name, reason)
@@ -64,20 +65,25 @@ def execute(steps: Sequence[Step], folder: Path) -> None:
             log.warning("%s: its files in %s are from an earlier run, not this one", name, folder)
 
 
+def _check_way(steps: Sequence[Step], folder: Path) -> None:
+    """Refuse a file that is in any step's way before the first step starts."""
+    for step in steps:
+        command = "run" if step.loose else step.name.split()[0]
+        home = folder if step.loose else step.files[-1].parent
+        names = [path.relative_to(home) for path in step.files]
+        check_free(home, command, [str(name) if step.loose else name.parts[0] for name in names])
+
+
 def _run(step: Step, state: dict[str, Any], folder: Path) -> None:
     started, recipe = time.monotonic(), _recipe(step, folder)
     state.pop(step.name, None)
     write_json(folder / _STATE, state)
-    with output_folder(folder, "run", _loose_names([step], folder)):
+    loose = [str(path.relative_to(folder)) for path in step.files if step.loose]
+    with output_folder(folder, "run", loose):
         step.action()
     state[step.name] = recipe | {"outputs": _stamps(step.files, folder)}
     write_json(folder / _STATE, state)
     log.info("%s: done in %.1f s", step.name, time.monotonic() - started)
-
-
-def _loose_names(steps: Iterable[Step], folder: Path) -> list[str]:
-    files = [path for step in steps if step.loose for path in step.files]
-    return [str(path.relative_to(folder)) for path in files]
 
 
 def _read_state(folder: Path) -> dict[str, Any]:
@@ -115,7 +121,9 @@ def _stamps(paths: Iterable[Path], folder: Path) -> dict[str, str | None]:
 
 def _stamp(path: Path, run_folder: Path) -> str | None:
     if path.is_dir():
-        files = (file for file in sorted(path.rglob("*")) if run_folder not in file.parents)
+        files = sorted(path.rglob("*"))
+        if path in run_folder.parents:
+            files = [file for file in files if run_folder not in file.parents]
         stamps = [_size_and_time(file) for file in files if file.is_file()]
         return hashlib.sha256(" ".join(stamps).encode()).hexdigest()
     if not path.is_file():

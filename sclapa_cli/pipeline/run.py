@@ -7,6 +7,7 @@ from typing import Any
 from sclapa_cli.errors import UsageError
 from sclapa_cli.formats.barcodes import read_barcodes
 from sclapa_cli.formats.labels import read_labels
+from sclapa_cli.formats.matrix import read_matrix
 from sclapa_cli.formats.output import read_json
 from sclapa_cli.formats.samples import Sample, read_sample_sheet, samples_from_bams
 from sclapa_cli.pipeline import resume
@@ -50,6 +51,10 @@ def _checked_steps(settings: Settings, folder: Path) -> list[resume.Step]:
     for path in filter(None, (inputs.ge, inputs.pa, inputs.sites, inputs.truth, inputs.reference)):
         if path.resolve() in map(Path.resolve, made):
             raise UsageError(f"{path} is an input that this run would overwrite. Use another -o.")
+    if settings.tracks.coverage and (inputs.sites or inputs.pa):
+        raise UsageError("--coverage is written by call-pa, which --sites and --pa leave out.")
+    if inputs.ge and samples:
+        read_matrix(inputs.ge, settings.matrix)
     if inputs.truth:
         read_labels(inputs.truth)
     if inputs.reference:

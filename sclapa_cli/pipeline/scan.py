@@ -11,7 +11,7 @@ from sclapa_cli.errors import DataError, UsageError, blame
 from sclapa_cli.formats import bam, molecules
 from sclapa_cli.formats.barcodes import read_barcodes
 from sclapa_cli.formats.molecules import Member, Store
-from sclapa_cli.formats.output import provenance
+from sclapa_cli.formats.output import digest, provenance
 from sclapa_cli.formats.samples import Sample
 from sclapa_cli.pipeline.stores import Input, Job, Workers, build_stores
 from sclapa_cli.reads.cells import check_overlap
@@ -99,7 +99,7 @@ def _member(sample: Sample, store: Store, lists: dict[Path, list[str]]) -> Membe
 
 def _fingerprint(sample: Sample, options: ReadOptions) -> dict[str, Any]:
     """All that a store's content depends on. Its cells are chosen later."""
-    inputs = [[path.name, path.stat().st_size, path.stat().st_mtime_ns] for path in sample.bams]
+    inputs = [[path.name, digest(path), path.stat().st_mtime_ns] for path in sample.bams]
     return provenance("scan", options, format_version=molecules.FORMAT_VERSION, inputs=inputs)
 
 

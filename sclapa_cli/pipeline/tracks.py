@@ -10,13 +10,14 @@ from sclapa_cli.reads.options import TrackOptions
 
 _STRANDS = {"+": "plus", "-": "minus"}
 _SUFFIXES = {"bedgraph": "bedgraph", "bigwig": "bw"}
+TRACKS = [f"coverage.{word}.{end}" for end in _SUFFIXES.values() for word in _STRANDS.values()]
 
 
 def track_names(options: TrackOptions) -> list[str]:
     """The files that `write_tracks` writes."""
     if options.coverage is None:
         return []
-    return [f"coverage.{word}.{_SUFFIXES[options.coverage]}" for word in _STRANDS.values()]
+    return [name for name in TRACKS if name.endswith(_SUFFIXES[options.coverage])]
 
 
 def write_tracks(cohort: Cohort, folder: Path, options: TrackOptions) -> None:

@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import shutil
 import signal
@@ -10,6 +11,8 @@ import pandas as pd
 import pytest
 
 from benchmarks.interruption import contents, differences_after_kills
+from sclapa_cli.formats.samples import samples_from_bams
+from sclapa_cli.pipeline.resume import Step, execute, preview
 
 SMALL = ("--reads", 60_000, "--genes", 60, "--cells", 120, "--no-write-fastq")
 
@@ -171,3 +174,78 @@ def test_a_full_disk_gives_one_line_and_no_partial_file(inputs, folder, step):
     assert stderr.count("\n") == 1 and "Free some space" in stderr and str(folder) in stderr
     assert not list(folder.rglob(".sclapa-tmp*"))
     assert not [path for path in folder.rglob("*.h5*") if step in path.parts]
+
+
+@pytest.mark.parametrize("name", ["report.html", "markers/genes.tsv", "count", "fuse"])
+def test_a_file_in_a_late_steps_way_is_refused_first(sclapa, experiment, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    for flags in ([], ["--dry-run"]):
+        arguments = ("--bam", experiment / "s1" / "reads.bam", "-o", tmp_path, *flags)
+        stderr = sclapa("run", *arguments, code=1).stderr
+        assert str(tmp_path / name) in stderr and "Move it away" in stderr
+    assert not (tmp_path / "call-pa").exists()
+    assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(("given", "output"), [("out/genes", "out"), ("genes", "genes/out")])
+def test_an_input_folder_is_watched_wherever_the_output_is(tmp_path, given, output):
+    (tmp_path / given).mkdir(parents=True)
+    (tmp_path / given / "matrix.mtx").write_text("1")
+    result = tmp_path / output / "result"
+    steps = [Step("fuse", result.touch, [tmp_path / given], {}, [result], loose=True)]
+    execute(steps, result.parent)
+    assert preview(steps, result.parent) == [("fuse", None)]
+    (tmp_path / given / "matrix.mtx").write_text("22")
+    assert "inputs changed" in preview(steps, result.parent)[0][1]
+
+
+def test_an_unfinished_store_is_made_again(sclapa, inputs, folder):
+    (folder / "call-pa" / "molecules" / "cohort.json").unlink()
+    assert planned(sclapa, *inputs, "-o", folder)[0] == "call-pa"
+
+
+def test_a_bam_replaced_by_one_of_its_size_and_time_is_read_again(sclapa, experiment, tmp_path):
+    content, bam = (experiment / "s1" / "reads.bam").read_bytes(), tmp_path / "reads.bam"
+    for stamp in (b"\0", b"\1"):  # in the first block's gzip time, which no checksum covers
+        bam.write_bytes(content[:4] + stamp + content[5:])
+        os.utime(bam, (0, 0))
+        assert "already read" not in sclapa("call-pa", bam, "-o", tmp_path / "out").stderr
+
+
+def test_tracks_of_an_earlier_call_go_unless_they_were_edited(sclapa, experiment, tmp_path):
+    sclapa("call-pa", experiment / "s1" / "reads.bam", "--coverage", "bedgraph", "-o", tmp_path)
+    (tmp_path / "coverage.plus.bedgraph").write_text("mine")
+    sclapa("call-pa", experiment / "s2" / "reads.bam", "-o", tmp_path)
+    assert [path.read_text() for path in tmp_path.glob("coverage.*")] == ["mine"]
+
+
+def test_count_keeps_no_molecules_of_an_earlier_sample(sclapa, experiment, finished, tmp_path):
+    rest = ("--sites", finished / "call-pa" / "sites.tsv", "-o", tmp_path)
+    sclapa("count", experiment / "s2" / "reads.bam", *rest)
+    sclapa("count", tmp_path, *rest)
+    assert (tmp_path / "molecules" / "cohort.json").exists()
+    sclapa("count", finished / "call-pa", *rest)
+    assert not (tmp_path / "molecules").exists()
+
+
+def test_a_folder_for_a_bam_and_a_file_for_a_folder_are_refused(sclapa, experiment):
+    bam = experiment / "s1" / "reads.bam"
+    assert "it is a folder" in sclapa("call-pa", bam.parent, "-o", bam.parent, code=1).stderr
+    assert "it is a file" in sclapa("call-pa", bam, "-o", bam, code=1).stderr
+
+
+def test_samples_are_never_named_after_dots(tmp_path):
+    bams = [tmp_path / "a" / "b" / "x.bam", tmp_path / "a" / "b" / ".." / "x.bam"]
+    assert [sample.name for sample in samples_from_bams(bams, None)] == ["b", "a"]
+
+
+def test_an_unreadable_gene_matrix_is_refused_before_the_reads(sclapa, inputs, tmp_path):
+    (tmp_path / "own.h5ad").write_text("not a matrix")
+    stderr = sclapa("run", *inputs, "--ge", tmp_path / "own.h5ad", "-o", tmp_path, code=1).stderr
+    assert "own.h5ad" in stderr and not (tmp_path / "call-pa").exists()
+
+
+def test_coverage_is_not_silently_left_out(sclapa, inputs, finished, tmp_path):
+    given = ("--sites", finished / "call-pa" / "sites.tsv", "--coverage", "bigwig")
+    assert "--coverage" in sclapa("run", *inputs, *given, "-o", tmp_path, code=2).stderr

@@ -10,7 +10,7 @@ from sclapa_cli.errors import DataError, blame
 from sclapa_cli.formats.annotation import read_annotation
 from sclapa_cli.formats.bam import read_header
 from sclapa_cli.formats.genome import Genome, open_genome
-from sclapa_cli.formats.output import output_folder, provenance, write_json
+from sclapa_cli.formats.output import output_folder, provenance, remove_earlier, write_json
 from sclapa_cli.formats.samples import Sample
 from sclapa_cli.formats.sites import FORMAT_VERSION, write_sites, write_sites_bed
 from sclapa_cli.formats.tables import write_table
@@ -18,7 +18,7 @@ from sclapa_cli.options import Preset, Runtime
 from sclapa_cli.pipeline.executor_options import ExecutorOptions
 from sclapa_cli.pipeline.executors import open_executor
 from sclapa_cli.pipeline.scan import STORE, scan
-from sclapa_cli.pipeline.tracks import track_names, write_tracks
+from sclapa_cli.pipeline.tracks import TRACKS, track_names, write_tracks
 from sclapa_cli.reads.cohort import Cohort
 from sclapa_cli.reads.options import ReadOptions, TrackOptions
 from sclapa_cli.sites.calling import Calls, call_sites
@@ -57,6 +57,7 @@ def call_pa(
             cohort = scan(samples, output / STORE, reads, pool, genome=genome)
         for name in RESULTS:  # They describe the store as it was.
             (output / name).unlink(missing_ok=True)
+        remove_earlier(output, "call-pa", TRACKS)
         as_in_paper = preset.preset == "paper"
         with blame(samples[0].bams[0]):
             calls = call_sites(cohort, sequence, annotation, options, as_in_paper=as_in_paper)

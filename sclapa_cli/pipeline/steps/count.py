@@ -13,6 +13,7 @@ from scipy import sparse
 from sclapa_cli.errors import DataError, blame
 from sclapa_cli.formats.annotation import Annotation, read_annotation
 from sclapa_cli.formats.matrix import write_h5ad
+from sclapa_cli.formats.molecules import remove_cohort
 from sclapa_cli.formats.output import output_folder, provenance, write_json
 from sclapa_cli.formats.samples import Sample
 from sclapa_cli.formats.sites import read_sites
@@ -64,6 +65,8 @@ def count(
         if not isinstance(source, Path):
             with open_executor(runtime, executor) as pool:
                 cohort = scan(source, output / STORE, reads, pool, genome=genome)
+        elif not source.samefile(output):
+            remove_cohort(output / STORE)  # of BAMs counted earlier, which a report would draw
         with blame(origin):
             genes = _genes(annotation, annotate, cohort) if annotation else None
         introns = annotation.introns() if annotation else _left_by_call_pa(origin / INTRONS)
