@@ -2,6 +2,8 @@
 
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import anndata
@@ -51,9 +53,15 @@ def giant(bench: Bench) -> Iterator[Row]:
 
 
 def simulated(bench: Bench, cells: int, depth: int = 1500) -> Path:
-    return bench.cached(
-        f"usage-subtype-{cells}-{depth}", lambda x: simulate_matrices(cells, depth=depth).write(x)
-    )
+    """Made in a process of its own, which gives its memory back."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return bench.cached(
+            f"usage-subtype-{cells}-{depth}", lambda x: pool.submit(write, x, cells, depth).result()
+        )
+
+
+def write(folder: Path, cells: int, depth: int) -> None:
+    simulate_matrices(cells, depth=depth).write(folder)
 
 
 def timed(bench: Bench, inputs: Path, cold: bool = False) -> tuple[Timing, Path]:
