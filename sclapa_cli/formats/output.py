@@ -173,7 +173,7 @@ def refuse_to_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
 
 def parameters(*groups: Any) -> dict[str, Any]:
     """The values in some option groups that can change a result."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, value in (item for group in groups for item in vars(group).items()):
         if dataclasses.is_dataclass(value):
             values |= parameters(value)

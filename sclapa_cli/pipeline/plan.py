@@ -56,7 +56,7 @@ class Plan:
     def _align(self, sample: Sample) -> Step:
         given, output = self.settings.align, self._alignment(sample)
         options = dataclasses.replace(given, index=given.index or self.folder / "star-index")
-        references = {"genome": self.inputs.genome, "gtf": self.inputs.gtf}
+        references: dict[str, Any] = {"genome": self.inputs.genome, "gtf": self.inputs.gtf}
         fastqs = [path for pair in sample.fastqs for path in pair]
         return Step(
             f"align {sample.name}",
@@ -104,7 +104,7 @@ class Plan:
 
     def _call_pa(self, output: Path, reads: list[Path | None], reading: dict[str, Any]) -> Step:
         settings = self.settings
-        references = {"genome": self.inputs.genome, "gtf": self.inputs.gtf}
+        references: dict[str, Any] = {"genome": self.inputs.genome, "gtf": self.inputs.gtf}
         groups = (settings.calling, settings.recipe, settings.reads, settings.tracks)
         groups_to_run = (*groups, settings.executor, settings.runtime)
         names = ["sites.tsv", "sites.bed", f"{STORE}/{COHORT_FILE}", *track_names(settings.tracks)]
@@ -134,7 +134,7 @@ class Plan:
     def _markers(self) -> Step:
         settings, output = self.settings, self.folder / "markers"
         inputs = (self.ge, self.pa, self.labels)
-        shared = {"matrix": settings.matrix, "runtime": settings.runtime}
+        shared: dict[str, Any] = {"matrix": settings.matrix, "runtime": settings.runtime}
         return Step(
             "markers",
             partial(markers, *inputs, output, options=settings.markers, **shared),
@@ -161,7 +161,7 @@ class Plan:
 
     def _bundle(self) -> Step:
         inputs, output = (self.ge, self.pa, self.fused, self.labels), self.folder / "results.h5mu"
-        shared = {"matrix": self.settings.matrix, "runtime": self.settings.runtime}
+        shared: dict[str, Any] = {"matrix": self.settings.matrix, "runtime": self.settings.runtime}
         action = partial(bundle, *inputs, output, **shared)
         return Step("bundle", action, inputs, parameters(*shared.values()), [output], loose=True)
 

@@ -40,7 +40,8 @@ class Step:
 def preview(steps: Sequence[Step], folder: Path) -> list[tuple[str, str | None]]:
     """Each step's name and why it would run, or None if it is up to date. Writes nothing."""
     _check_way(steps, folder)
-    state, remade, reasons = _read_state(folder), {}, []
+    state, reasons = _read_state(folder), []
+    remade: dict[Path, str] = {}
     for step in steps:
         reason = _reason_to_run(step, state.get(step.name), folder)
         upstream = [remade[path] for path in step.inputs if path in remade]
