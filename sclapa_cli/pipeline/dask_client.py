@@ -4,6 +4,7 @@ import asyncio
 import functools
 import logging
 import pickle
+import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,6 +23,9 @@ logger = logging.getLogger(__name__)
 RESTART_SECONDS = 60.0  # Time enough for a nanny to replace a dead worker.
 CONNECT_SECONDS = 10.0
 _POLL_SECONDS = 0.5
+# If a SIGTERM lands on one of Dask's threads, Python acts on it only when the main thread wakes.
+# While jobs queue, no result would wake it, so this otherwise unused signal does.
+_WAKE = signal.SIGURG
 _RESUME = "then run the same command again, which resumes"
 
 # Given the names of all workers seen so far, how many seconds to wait while there is none.
@@ -63,6 +67,7 @@ class _DaskExecutor(Executor):
         self._waiting: dict[Future, Future] = {}
         self._closing = threading.Event()
         self._fault: DataError | None = None
+        signal.signal(_WAKE, lambda *_: None)
         threading.Thread(target=self._watch, daemon=True).start()
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
@@ -99,6 +104,8 @@ class _DaskExecutor(Executor):
             elif time.monotonic() - last_seen > self._patience(seen):
                 cause = "every Dask worker has gone" if seen else "no Dask worker has started"
                 self._fault = DataError(cause, f"See their logs and the queue, {_RESUME}")
+            if self._waiting and not workers:
+                signal.pthread_kill(threading.main_thread().ident or 0, _WAKE)
             for future in list(self._waiting) if self._fault else []:
                 with suppress(InvalidStateError):
                     future.set_exception(self._fault)

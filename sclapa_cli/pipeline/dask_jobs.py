@@ -18,12 +18,17 @@ from pathlib import Path
 from typing import Any
 
 import dask
-import dask_jobqueue
 import distributed
 
 from sclapa_cli.errors import DataError
 from sclapa_cli.pipeline import dask_client
 from sclapa_cli.pipeline.executor_options import Cluster
+
+# Importing dask-jobqueue makes Ctrl-C exit with code 0, as if the command had succeeded.
+_on_interrupt = signal.getsignal(signal.SIGINT)
+import dask_jobqueue  # noqa: E402
+
+signal.signal(signal.SIGINT, _on_interrupt)
 
 logger = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import stat
 import time
@@ -40,7 +41,11 @@ def cluster(tmp_path, monkeypatch):
     monkeypatch.chdir(shared)
     section = yaml.safe_load(CONFIG.read_text())["cluster"]
     section |= {"interface": "lo", "jobs": 1, "cores": "1"}
+    inherited = signal.getsignal(signal.SIGINT)
+    if inherited == signal.SIG_IGN:  # As in a shell's background job.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     yield lambda **more: open_executor(Runtime(), ExecutorOptions(cluster=section | more))
+    signal.signal(signal.SIGINT, inherited)
     assert not list(shared.glob(".sclapa-keys-*"))
 
 
@@ -66,7 +71,7 @@ def test_jobs_answer_only_to_tls_and_end_with_an_interrupt(cluster, tmp_path):
                 with contextlib.suppress(ConnectionResetError):
                     assert plain.recv(99) == b""
         pool.submit(time.sleep, 100)
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
     assert not [one for one in psutil.wait_procs(processes, 20)[1] if one.status() != "zombie"]
     assert (tmp_path / "cancelled").exists()
     assert listening(psutil.Process()) == before
