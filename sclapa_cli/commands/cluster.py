@@ -6,6 +6,7 @@ from typer import Argument
 from sclapa_cli.clustering.options import ClusterOptions
 from sclapa_cli.commands import terminal
 from sclapa_cli.commands.arguments import OutputFile
+from sclapa_cli.formats.output import refuse_foreign_file
 from sclapa_cli.options import Runtime
 
 
@@ -18,6 +19,7 @@ def cluster(
     """Cluster a fused graph, and split clusters whose cells differ only in site usage."""
     from sclapa_cli.pipeline.steps import cluster as step
 
+    refuse_foreign_file(output)
     summary = step.cluster(fused, output, options, runtime)
     clusters = "1 cluster" if summary["clusters"] == 1 else f"{summary['clusters']} clusters"
     terminal.log.info("Wrote %s cells in %s to %s", f"{summary['cells']:,}", clusters, output)

@@ -5,6 +5,7 @@ from typer import Argument
 
 from sclapa_cli.commands import terminal
 from sclapa_cli.commands.arguments import OutputFile
+from sclapa_cli.formats.output import refuse_foreign_file
 from sclapa_cli.options import MatrixOptions, Preset, Runtime
 from sclapa_cli.similarity.options import FusionOptions
 
@@ -26,5 +27,6 @@ def fuse(
     """Fuse layers of the same cells into one graph, each weighed by its signal."""
     from sclapa_cli.pipeline.steps import fuse as step
 
+    refuse_foreign_file(output)
     summary = step.fuse(layers, output, options, preset, matrix, runtime)
     terminal.log.info("Wrote the graph of %s cells to %s", f"{summary['cells']:,}", output)

@@ -171,6 +171,13 @@ def refuse_to_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
         raise DataError("it is both an input and the output", "Choose another -o", output)
 
 
+def refuse_foreign_file(output: Path) -> None:
+    """Stop a command whose `-o FILE` exists without the summary that we write beside ours."""
+    if output.is_file() and output.stat().st_size and not sidecar(output).exists():
+        remedy = "Move it away, or choose another -o"
+        raise DataError("it is in the way, and sclapa did not write it", remedy, output)
+
+
 def parameters(*groups: Any) -> dict[str, Any]:
     """The values in some option groups that can change a result."""
     values: dict[str, Any] = {}

@@ -80,7 +80,7 @@ def fuse_layers(
 def _cell_table(layers: Mapping[str, AnnData], options: FusionOptions) -> pd.DataFrame:
     cells = next(iter(layers.values())).obs[[]].copy()
     if len(cells) < LEAST_CELLS:
-        cause = f"fusing needs at least {LEAST_CELLS} cells, and {len(cells)} are left"
+        cause = f"fusing needs at least {LEAST_CELLS} usable cells, not {len(cells)}"
         raise DataError(cause, "Check the cell names and --min-features", next(iter(layers)))
     for column in (*CARRIED_COLUMNS, options.batch_column):
         for layer in layers.values():

@@ -151,7 +151,7 @@ def test_layers_with_one_file_name_get_their_own_names(sclapa, tmp_path, layers)
         (("--layer-weights", "0,0"), 2, "not all 0"),
         (("--harmony", "--preset", "paper"), 2, "--harmony corrects components"),
         (("--harmony",), 1, "ge.h5ad: --harmony needs a column 'sample'"),
-        (("--min-features", 9999), 1, "ge.h5ad: fusing needs at least 3 cells"),
+        (("--min-features", 9999), 1, "ge.h5ad: fusing needs at least 3 usable cells"),
         (("--derive", "usage"), 1, "pa.h5ad: site usage needs raw counts"),
     ],
 )
@@ -189,3 +189,12 @@ def test_cluster_refusals(sclapa, tmp_path, layers, file, options, code, message
     fuse(sclapa, tmp_path, layers)
     result = sclapa("cluster", tmp_path / file, *options, "-o", tmp_path / "x.tsv", code=code)
     assert message in result.stderr
+
+
+def test_a_users_own_files_are_not_overwritten(sclapa, tmp_path, layers):
+    fuse(sclapa, tmp_path, layers)
+    for command, source, name in (("fuse", "ge", "mine.h5ad"), ("cluster", "fused", "mine.tsv")):
+        (tmp_path / name).write_text("mine")
+        result = sclapa(command, tmp_path / f"{source}.h5ad", "-o", tmp_path / name, code=1)
+        assert "did not write it" in result.stderr and (tmp_path / name).read_text() == "mine"
+    sclapa("fuse", tmp_path / "ge.h5ad", "-o", tmp_path / "graph.tsv", code=2)

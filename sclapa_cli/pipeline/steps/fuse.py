@@ -10,7 +10,7 @@ import numpy as np
 from anndata import AnnData
 
 from sclapa_cli import progress
-from sclapa_cli.errors import DataError, blame
+from sclapa_cli.errors import DataError, UsageError, blame
 from sclapa_cli.formats.fused import JOINT, write_fused
 from sclapa_cli.formats.matrix import read_layers
 from sclapa_cli.formats.output import provenance, refuse_to_overwrite, sidecar, write_json
@@ -22,8 +22,8 @@ from sclapa_cli.similarity.options import FusionOptions
 
 DERIVATIONS = {"usage": usage.usage_layer, "pdui": usage.pdui_layer}
 TREATMENTS = {
-    "counts": "counts, which are normalised",
-    "linear": "abundances on a linear scale, which are logged",
+    "counts": "raw counts, now normalised",
+    "linear": "abundances on a linear scale, now logged",
     "normalised": "normalised values, used as they are",
     "distances": "distances",
 }
@@ -41,6 +41,8 @@ def fuse(
 ) -> dict[str, Any]:
     options.check(len(layers), preset.preset)
     refuse_to_overwrite(output, layers)
+    if output.suffix != ".h5ad":
+        raise UsageError(f"{output}: the name of a fused graph must end in .h5ad")
     paths = dict(zip(_names(layers, options.derive), layers, strict=True))
     with progress.task("Reading the layers"):
         contents = dict(zip(paths, read_layers(layers, matrix), strict=True))
