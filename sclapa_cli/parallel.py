@@ -32,6 +32,13 @@ SINGLE_THREADED = dict.fromkeys(
     "1",
 )
 
+_KERNEL_SETTINGS: dict[str, Any] = {
+    "cache": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
 _threads = available_cpus()
 _local = threading.local()
 
@@ -39,8 +46,9 @@ _local = threading.local()
 def prepare_process() -> None:
     """Pin the numerical libraries and give their caches a home. Call before importing them."""
     os.environ.update(SINGLE_THREADED)
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser())
-    if not os.access(home if home.exists() else home.parent, os.W_OK):
+    # Unlike Path's, this expanduser does not fail for a container's user, who has no home.
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111
+    if not os.access(home if os.access(home, os.F_OK) else home.parent, os.W_OK):
         cache = _private_cache()
         os.environ.setdefault("NUMBA_CACHE_DIR", str(cache / "numba"))
         os.environ.setdefault("MPLCONFIGDIR", str(cache / "matplotlib"))
@@ -74,8 +82,7 @@ def kernel(function: Callable[..., Any] | None = None, **settings: Any) -> Any:
 
     if function is None:
         return functools.partial(kernel, **settings)
-    defaults = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return numba.njit(**defaults | settings)(function)
+    return numba.njit(**_KERNEL_SETTINGS | settings)(function)
 
 
 def chunks(total: int, size: int) -> list[tuple[int, int]]:

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from sclapa_cli.commands.arguments import OutputFile
 from sclapa_cli.commands.terminal import log
+from sclapa_cli.formats.output import refuse_foreign_file
 from sclapa_cli.options import Runtime
 from sclapa_cli.sites.annotation_options import AnnotateOptions
 
@@ -21,6 +22,7 @@ def annotate(
     """Give each poly(A) site its gene and region."""
     from sclapa_cli.pipeline.steps import annotate as step
 
+    refuse_foreign_file(output)
     summary = step.annotate(sites, gtf, output, options)
     regions = ", ".join(f"{count:,} {name}" for name, count in summary["regions"].items() if count)
     log.info(

@@ -2,10 +2,10 @@
 
 import errno
 import importlib
-import importlib.util
 import logging
 import signal
 import sys
+import time
 import traceback
 from collections.abc import Sequence
 from typing import Annotated
@@ -25,6 +25,7 @@ COMMANDS = {
 }
 
 _MANY_FILES = ("--bam", "--fastq", "--barcodes")
+_SECONDS_TO_CLEAN_UP = 5
 _NO_ROOM = "Free some space, or point -o and TMPDIR elsewhere, then run the same command again"
 _REMEDIES = {
     errno.ENOSPC: _NO_ROOM,
@@ -61,8 +62,6 @@ def build_app(only: str | None = None) -> typer.Typer:
     panels = {name: panel for panel, names in COMMANDS.items() for name in names}
     for name in [only] if only in panels else panels:
         function = name.replace("-", "_")
-        if not importlib.util.find_spec(f"sclapa_cli.commands.{function}"):
-            continue
         module = importlib.import_module(f"sclapa_cli.commands.{function}")
         if hasattr(module, "SUBCOMMANDS"):
             group = typer.Typer(help=module.__doc__)
@@ -89,7 +88,7 @@ def execute(arguments: Sequence[str]) -> int:
     try:
         return build_app(arguments[0])(arguments, prog_name="sclapa", standalone_mode=False) or 0
     except typer.TyperException as error:
-        return _fail(error.format_message(), 2)  # type: ignore[attr-defined]
+        return _fail(error.format_message(), 2)
     except UsageError as error:
         return _fail(error, 2)
     except DataError as error:
@@ -108,10 +107,26 @@ def _fail(message: object, code: int) -> int:
     return code
 
 
+def _unwind_on_signals() -> None:
+    """A scheduler's SIGTERM unwinds like Ctrl-C, so that workers and temporary files go too.
+
+    `timeout` and impatient users signal twice, and the second must not cut the clean-up short.
+    """
+    deaf_until = 0.0
+
+    def interrupt(*_: object) -> None:
+        nonlocal deaf_until
+        if time.monotonic() >= deaf_until:
+            deaf_until = time.monotonic() + _SECONDS_TO_CLEAN_UP
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, interrupt)
+    signal.signal(signal.SIGINT, interrupt)
+
+
 def main() -> None:
     parallel.prepare_process()
-    # A scheduler's SIGTERM unwinds like Ctrl-C, so that workers and temporary files go too.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _unwind_on_signals()
     try:
         code = execute(sys.argv[1:])
     except KeyboardInterrupt:

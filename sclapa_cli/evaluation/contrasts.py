@@ -104,11 +104,11 @@ def plan_partitions(cells: pd.DataFrame, groups: tuple[str, ...], unit: str) -> 
             "check that the label column holds clusters",
         )
     if not groups:
-        parts = pd.Categorical(cells["cluster"], clusters).codes
+        parts = pd.Index(clusters).get_indexer(cells["cluster"])
         names = [{"cluster": cluster, "reference": REST} for cluster in clusters]
         planned = [_partition(cells, parts, names, unit)]
     elif set(groups) <= set(clusters):
-        parts = pd.Categorical(cells["cluster"], groups).codes
+        parts = pd.Index(groups).get_indexer(cells["cluster"])
         planned = [_partition(cells, parts, [{"cluster": groups[0], "reference": groups[1]}], unit)]
     elif set(groups) <= set(conditions_of(cells)):
         planned = _condition_partitions(cells, clusters, groups, unit)
@@ -130,7 +130,7 @@ def conditions_of(cells: pd.DataFrame) -> list[str]:
 def _condition_partitions(
     cells: pd.DataFrame, clusters: list[str], groups: tuple[str, ...], unit: str
 ) -> list[Partition]:
-    sides = pd.Categorical(cells["condition"], groups).codes
+    sides = pd.Index(groups).get_indexer(cells["condition"])
     # In a replicated study, a cluster that lacks replicates must not fall back on its cells:
     # that would pass a difference between two samples off as one between the conditions.
     if unit == "auto" and any(c.replicates for c in _partition(cells, sides, [{}], unit).contrasts):

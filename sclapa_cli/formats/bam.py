@@ -1,5 +1,6 @@
 """Alignment files through pysam: opening and checking them, sampling reads, converting to BAM."""
 
+import re
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ class Header:
     contigs: dict[str, int]
     commands: str
     first_record: int | None
+    fasta: Path | None = None  # the reference that a CRAM file names, if it is there
 
 
 class SampledRead(NamedTuple):
@@ -116,7 +118,13 @@ def read_header(path: Path) -> Header:
         lines = str(file.header).splitlines()
         commands = "\n".join(line for line in lines if line.startswith("@PG"))
         in_blocks = file.is_bam and file.compression == "BGZF"
-        return Header(contigs, commands, file.tell() if in_blocks else None)
+        fasta = _named_fasta(lines) if file.is_cram else None
+        return Header(contigs, commands, file.tell() if in_blocks else None, fasta)
+
+
+def _named_fasta(lines: list[str]) -> Path | None:
+    names = set(re.findall(r"\tUR:(?:file:(?://)?)?([^\t]+)", "\t".join(lines)))
+    return Path(*names) if len(names) == 1 and Path(*names).is_file() else None
 
 
 def _last_bytes(path: Path, count: int) -> bytes:
@@ -155,7 +163,7 @@ def sample_reads(path: Path, header: Header, genome: Path | None) -> list[Sample
                 reads += _usable(islice(file, wanted // places))
     if reads:
         return reads
-    with _opened(path, genome) as file:
+    with _opened(path, genome or header.fasta) as file:
         return list(islice(_usable(islice(file, MAX_LEADING_READS)), SAMPLED_READS[1]))
 
 

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,8 +42,10 @@ def write_bundle(
 ) -> None:
     import mudata
 
+    # mudata 0.3, the last for Python 3.11, must be told to leave each layer's columns its own.
+    set_options = getattr(mudata, "set_options", lambda **_: nullcontext())
     with (
-        mudata.set_options(pull_on_update=False),
+        set_options(pull_on_update=False),
         warnings.catch_warnings(),
         hdf5_target(path) as target,
     ):

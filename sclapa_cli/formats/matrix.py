@@ -109,7 +109,7 @@ def _read_hdf5(path: Path) -> AnnData:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # anndata's remarks on files of its older versions
         matrix = anndata.read_h5ad(path)
-    if matrix.uns.get("sclapa", {}).get("format_version", 0) > FORMAT_VERSION:
+    if _stamp(matrix).get("format_version", 0) > FORMAT_VERSION:
         raise DataError("a newer sclapa wrote it", "Upgrade sclapa")
     if kind_of(matrix) == "fused":
         raise DataError("it holds a fused graph", "Give one of the matrices that were fused")
@@ -214,4 +214,9 @@ def write_h5ad(matrix: AnnData, path: Path, kind: str, record: dict[str, Any]) -
 
 def kind_of(matrix: AnnData) -> str | None:
     """The kind given to `write_h5ad`, or None for a file that is not ours."""
-    return matrix.uns.get("sclapa", {}).get("kind")
+    return _stamp(matrix).get("kind")
+
+
+def _stamp(matrix: AnnData) -> dict[str, Any]:
+    stamp = matrix.uns.get("sclapa")
+    return stamp if isinstance(stamp, dict) else {}

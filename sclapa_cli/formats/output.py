@@ -174,8 +174,7 @@ def refuse_to_overwrite(output: Path, inputs: Iterable[Path | None]) -> None:
 def refuse_foreign_file(output: Path) -> None:
     """Stop a command whose `-o FILE` exists without the summary that we write beside ours."""
     if output.is_file() and output.stat().st_size and not sidecar(output).exists():
-        remedy = "Move it away, or choose another -o"
-        raise DataError("it is in the way, and sclapa did not write it", remedy, output)
+        raise DataError("it is in the way, and sclapa did not write it", _MAKE_WAY, output)
 
 
 def parameters(*groups: Any) -> dict[str, Any]:

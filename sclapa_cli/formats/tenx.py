@@ -36,7 +36,7 @@ def read_10x_folder(path: Path) -> AnnData:
     barcodes = _beside(found[0], ("barcodes",))[0]
     features = _beside(found[0], ("features", "genes"))
     try:
-        values = mmread(found[0])
+        values = sparse.coo_matrix(mmread(found[0], spmatrix=False))
     except (ValueError, EOFError) as error:
         raise DataError(f"it is damaged ({error})", "Copy it again", found[0]) from error
     if values.shape != (len(features), len(barcodes)):

@@ -54,15 +54,15 @@ class Plan:
         return self.folder / "align" / sample.folder
 
     def _align(self, sample: Sample) -> Step:
-        given, output = self.settings.align, self._alignment(sample)
-        options = dataclasses.replace(given, index=given.index or self.folder / "star-index")
+        options, output = self.settings.align, self._alignment(sample)
         references: dict[str, Any] = {"genome": self.inputs.genome, "gtf": self.inputs.gtf}
+        arguments = (sample.fastqs, output, options, self.settings.runtime)
         fastqs = [path for pair in sample.fastqs for path in pair]
         return Step(
             f"align {sample.name}",
-            partial(align, sample.fastqs, output, options, self.settings.runtime, **references),
-            [*fastqs, *references.values(), given.whitelist],
-            parameters(given),
+            partial(align, *arguments, own_index=self.folder / "star-index", **references),
+            [*fastqs, *references.values(), options.whitelist],
+            parameters(options),
             [output / "aligned.bam"],
             output / SUMMARY,
         )

@@ -103,10 +103,11 @@ def _as_bam(jobs: list[Job], genome: Path | None) -> dict[Path, Path]:
         for file, source in enumerate(job.inputs)
         if source.header.first_record is None
     }
+    named = {source.path: source.header.fasta for job in jobs for source in job.inputs}
     for path, copy in copies.items():
         if not copy.exists():
             with progress.task(f"Converting {path.name} to BAM"):
-                convert_to_bam(path, genome, copy, thread_count())
+                convert_to_bam(path, genome or named[path], copy, thread_count())
     return copies
 
 

@@ -85,6 +85,7 @@ def test_cell_ranger_and_starsolo_folders(tmp_path, place, ending):
     same(read_matrix(tmp_path))
 
 
+@pytest.mark.filterwarnings("ignore:Import from `scanpy.io`")
 def test_10x_h5_reads_as_scanpy_reads_it(tmp_path):
     import scanpy
 

@@ -150,16 +150,13 @@ def test_a_killed_run_resumes_to_the_same_files(inputs, finished, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_ends_the_run_cleanly(inputs, finished, tmp_path, number):
-    with process(*inputs, "-o", tmp_path, preexec_fn=_hear_ctrl_c) as running:
+    with process(*inputs, "-o", tmp_path) as running:
         running.stderr.readline()
+        running.send_signal(number)
         running.send_signal(number)
         assert "Traceback" not in running.stderr.read()
     assert running.returncode == 130
     assert not list(tmp_path.rglob(".sclapa-tmp*"))
-
-
-def _hear_ctrl_c():
-    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.mark.parametrize("step", ["call-pa", "count", "fuse", "results.h5mu"])

@@ -293,6 +293,8 @@ def test_cram_is_read_with_its_genome_and_nothing_is_written_beside_either(tmp_p
         for at in range(0, 2000, 20)
     ]
     write_bam(cram, lines, {"chr1": 3000}, "wc", reference_filename=str(genome))
+    (tmp_path / "genome.fa.fai").unlink()
+    assert molecules_of(scan_bam(cram, tmp_path / "named")) and not list(tmp_path.glob("*.fai"))
     genome = genome.rename(tmp_path / "moved.fa")
     with pytest.raises(DataError, match=r"a\.cram: .*--genome"):
         scan_bam(cram, tmp_path / "store")

@@ -37,7 +37,7 @@ def umaps(panels: list[Panel], colours: Mapping[str, str], side: float, *, named
     figure = Figure(figsize=(side * len(panels), side + below + 0.15))
     for i, panel in enumerate(panels):
         axes = _map_axes(figure, i * side, below, side, panel.title)
-        codes = pd.Categorical(panel.groups, list(colours)).codes
+        codes = pd.Index(list(colours)).get_indexer(panel.groups)
         order = np.random.default_rng(0).permutation(len(codes))  # so that no group hides another
         shades = to_rgba_array([*colours.values(), FAINT])[codes[order]]
         _scatter(axes, panel.points[order], side, c=shades)

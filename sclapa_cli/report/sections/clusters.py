@@ -104,7 +104,7 @@ def _heatmap(results: Results, fused_map: pd.DataFrame, colours: dict[str, str])
     if not results.fused:
         return []
     rows, cells = results.labelled(results.fused.cells.index)
-    codes = pd.Categorical(cells["cluster"], list(colours)).codes
+    codes = pd.Index(list(colours)).get_indexer(cells["cluster"])
     order = np.lexsort((fused_map["x"].reindex(cells.index), codes))
     clusters = cells["cluster"].to_numpy()[order]
     return [
