@@ -1,6 +1,6 @@
 """Weigh each site's evidence into one confidence, and say why a site is rejected.
 
-The confidence is a logistic function of a sum of log odds. The weights are set by hand from what
+The confidence is a logistic function of a sum of log odds. The weights are fixed from what
 is known of true sites; they order sites well, but the result is not a calibrated probability.
 """
 
