@@ -1,6 +1,7 @@
 """The entry point: finds the commands, and turns every expected error into one line."""
 
 import errno
+import gc
 import importlib
 import logging
 import signal
@@ -26,6 +27,7 @@ COMMANDS = {
 
 _MANY_FILES = ("--bam", "--fastq", "--barcodes")
 _SECONDS_TO_CLEAN_UP = 5
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000  # at Python's default, collecting slows the imports
 _NO_ROOM = "Free some space, or point -o and TMPDIR elsewhere, then run the same command again"
 _REMEDIES = {
     errno.ENOSPC: _NO_ROOM,
@@ -126,6 +128,7 @@ def _unwind_on_signals() -> None:
 
 def main() -> None:
     parallel.prepare_process()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _unwind_on_signals()
     try:
         code = execute(sys.argv[1:])
@@ -133,4 +136,5 @@ def main() -> None:
         code = 130
     if code == 130:
         print("Interrupted.", file=sys.stderr)
+    gc.freeze()  # Python would otherwise sweep every imported object on its way out.
     sys.exit(code)
