@@ -65,16 +65,18 @@ def _largest_of(left: sparse.csr_matrix, right: sparse.csr_matrix, kept: int) ->
     """The `kept` largest entries in each row of left · right."""
     n_cells = left.shape[0]
     columns, values = np.zeros((n_cells, kept), np.int32), np.zeros((n_cells, kept), np.float32)
-    arrays = [
-        array
-        for matrix in (left, right)
-        for array in (matrix.indptr, matrix.indices, matrix.data.astype(np.float32, copy=False))
-    ]
+    arrays = [*_arrays(left), *_arrays(right)]
     blocks = chunks(n_cells, -(-n_cells // BLOCKS))
     thread_map(lambda rows: _multiply_rows(*rows, *arrays, columns, values), blocks)
     product = neighbour_matrix(columns, values)
     product.eliminate_zeros()
     return product
+
+
+def _arrays(matrix: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Positions are unsigned, which spares the kernel a test for negative ones at every entry."""
+    columns = matrix.indices.astype(np.int32, copy=False).view(np.uint32)
+    return matrix.indptr.astype(np.uint64), columns, matrix.data.astype(np.float32, copy=False)
 
 
 @kernel
@@ -91,24 +93,26 @@ def _multiply_rows(
     values: np.ndarray,
 ) -> None:
     sums = np.zeros(len(columns), np.float32)
-    touched = np.zeros(len(right_columns) + 1, np.int32)
+    touched = np.zeros(len(right_columns) + 1, np.uint32)
     last = columns.shape[1] - 1
     for row in range(start, stop):
-        count = 0
+        count = np.uint64(0)
         for entry in range(left_starts[row], left_starts[row + 1]):
             middle, factor = left_columns[entry], left_values[entry]
             for other in range(right_starts[middle], right_starts[middle + 1]):
                 column = right_columns[other]
                 touched[count] = column
-                count += sums[column] == 0
+                count += np.uint64(sums[column] == 0)
                 sums[column] += factor * right_values[other]
+        least = np.float32(0)
         for place in range(count):
             column = touched[place]
             value = sums[column]
             sums[column] = 0
-            if value > values[row, last]:
+            if value > least:
                 at = last
                 while at > 0 and values[row, at - 1] < value:
                     columns[row, at], values[row, at] = columns[row, at - 1], values[row, at - 1]
                     at -= 1
                 columns[row, at], values[row, at] = column, value
+                least = values[row, last]
