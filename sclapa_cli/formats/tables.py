@@ -21,6 +21,7 @@ from sclapa_cli.parallel import chunks
 MISSING = {"", "NA", "#N/A", "N/A", "NaN", "nan"}
 SEPARATORS = ("\t", ",", ";", "|", " ")
 _LINES_TO_SAMPLE = 200
+_CHARACTERS_TO_SAMPLE = 10_000  # of a line: whole, it could pass the longest field that csv takes
 
 # Text that a spreadsheet would run as a formula, or that already starts with our guard.
 # A bare sign (a strand) and a signed number are harmless.
@@ -52,7 +53,7 @@ def _tidy(field: str) -> str:
 
 def find_separator(lines: Sequence[str], candidates: Sequence[str] = SEPARATORS) -> str:
     """The first of the candidates that splits most lines; a tab if none does."""
-    lines = lines[:_LINES_TO_SAMPLE]
+    lines = [line[:_CHARACTERS_TO_SAMPLE] for line in lines[:_LINES_TO_SAMPLE]]
     for separator in candidates:
         if 2 * sum(len(split_line(line, separator)) > 1 for line in lines) > len(lines):
             return separator

@@ -58,6 +58,12 @@ def test_faulty_text_is_refused_by_name(tmp_path, text, cause):
         read_matrix(save(tmp_path, text))
 
 
+@pytest.mark.parametrize("separator", [",", " ", "\t"])
+def test_a_table_as_wide_as_real_ones(tmp_path, separator):
+    wide = pd.DataFrame(np.eye(3, 20_000), ["x", "y", "z"]).add_prefix("AAACCTGAGAGG")
+    same(read_matrix(save(tmp_path, wide.rename_axis("gene").to_csv(sep=separator))), wide.T)
+
+
 def test_orientation_follows_barcodes_the_option_or_the_other_layer(tmp_path):
     barcodes = save(tmp_path, ",x,y,z\nAAACCTGAGA,1,2,3\nCCCCTGAGAT,4,5,6\n")
     assert read_matrix(barcodes).shape == (2, 3)
