@@ -14,6 +14,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from sclapa_cli.parallel import SINGLE_THREADED
+
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
 THREADS = 2
@@ -69,7 +71,10 @@ class Bench:
         return folder
 
     def measure(self, *command: object, env: dict[str, str] | None = None) -> Timing:
-        """Run a program to its end, start-up included. Memory is its largest process's peak."""
+        """Run a program to its end, start-up included. Memory is its largest process's peak.
+
+        Its numerical libraries may use both CPUs, though this process has pinned its own.
+        """
         with tempfile.NamedTemporaryFile("r") as usage:
             started = time.perf_counter()
             done = subprocess.run(
@@ -77,7 +82,7 @@ class Bench:
                 capture_output=True,
                 text=True,
                 cwd=ROOT,
-                env=os.environ | (env or {}),
+                env=os.environ | dict.fromkeys(SINGLE_THREADED, str(THREADS)) | (env or {}),
             )
             wall = time.perf_counter() - started
             if done.returncode:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import DATA, THREADS, Bench, Row
+from benchmarks.harness import DATA, Bench, Row
 from benchmarks.matrices import simulate_matrices
 from sclapa_cli.formats.fused import read_fused
 
@@ -66,9 +66,8 @@ def exact_preset(bench: Bench, inputs: Path, cells: int) -> Iterator[Row]:
     cold = bench.sclapa(*command, cold=True)
     bench.sclapa(*command)
     ours = bench.sclapa(*command)
-    blas = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), str(THREADS))
     script = sys.executable, "-m", "benchmarks.dense_recipe"
-    dense = bench.measure(*script, *layers(inputs), out / "dense.npy", env=blas)
+    dense = bench.measure(*script, *layers(inputs), out / "dense.npy")
     gap = np.abs(read_fused(out / "fused.h5ad").graph - np.load(out / "dense.npy")).max()
     ratio, case = dense.wall / ours.wall, f"fuse --preset paper, {cells:,} cells"
     result = f"{ratio:.1f}× faster; F within {gap:.0e}"
