@@ -104,13 +104,8 @@ def _speed(bench: Bench) -> Iterator[Row]:
 
     cells = bench.size(50_000, 2000)
     pair, labels = _pair(bench, cells), bench.fresh("harmony") / "labels.tsv"
-    threads = dict.fromkeys(
-        ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), str(THREADS)
-    )
     inputs = pair / "source.h5ad", pair / "target.h5ad"
-    peer = bench.measure(
-        sys.executable, "-m", "benchmarks.harmony_peer", *inputs, labels, env=threads
-    )
+    peer = bench.measure(sys.executable, "-m", "benchmarks.harmony_peer", *inputs, labels)
     fixed, ari = _timed(bench, pair, *FIXED)
     yield Row(
         f"cocluster, {cells:,} cells, parameters given",

@@ -180,7 +180,8 @@ def known_sites(bench: Bench) -> Iterator[Row]:
     """PBMC reads against PolyA_DB. Their reference favours annotated ends, so there is no GTF."""
     known = read_sites(DATA / "known-sites/polyadb32.hg38.chr21.bed.gz")
     output = bench.fresh("sites")
-    sites, _ = call(bench, DATA / "reads/pbmc-chr21-fastq/derived.starsolo.bam", output)
+    bam = DATA / "reads/pbmc-chr21-fastq/derived.starsolo.bam"
+    sites, _ = call(bench, bam, output)
     ranked, tails = sites.sort_values("confidence", ascending=False), tail_clusters(output)
     shifted = ranked.assign(position=ranked["position"] + CONTROL_SHIFT)
     precision, control = (
@@ -190,13 +191,15 @@ def known_sites(bench: Bench) -> Iterator[Row]:
     yield Row(
         "PBMC sites in PolyA_DB, within 50 nt", f"{precision:.0%} of {len(sites)}", control_text
     )
+    no_floor = "--min-umis", 1, "--min-cells", 1, "--min-confidence", 0
+    everything = call(bench, bam, output, *no_floor)[0].sort_values("confidence", ascending=False)
     for least in (1, 2, 3, 5):
         hits = nearest_within(tails[tails["tails"] >= least], known, 50)
         theirs, precision = len(set(hits[hits >= 0])), (hits >= 0).mean()
         ours = known_sites_found(ranked, known, precision)
         yield Row(
             f"Known PBMC sites found at {precision:.0%} precision",
-            ours,
+            f"{ours}; {known_sites_found(everything, known, precision)} with no floor on depth",
             f"clusters of {least} or more tails: {theirs}",
             f"{ours / theirs:.2f}× as many",
             "≥ 1.25×",
