@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from sclapa_cli.commands.arguments import OutputFile
 from sclapa_cli.commands.terminal import log
-from sclapa_cli.formats.output import refuse_foreign_file
+from sclapa_cli.formats.ownership import refuse_foreign_file
 from sclapa_cli.options import Runtime
 from sclapa_cli.sites.annotation_options import AnnotateOptions
 

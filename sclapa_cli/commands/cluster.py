@@ -6,7 +6,7 @@ from typer import Argument
 from sclapa_cli.clustering.options import ClusterOptions
 from sclapa_cli.commands import terminal
 from sclapa_cli.commands.arguments import OutputFile
-from sclapa_cli.formats.output import refuse_foreign_file
+from sclapa_cli.formats.ownership import refuse_foreign_file
 from sclapa_cli.options import Runtime
 
 

@@ -26,7 +26,7 @@ def evaluate(
 
     Cells are joined by name. Several files are scored on the cells that all of them label.
     """
-    from sclapa_cli.formats.output import to_json
+    from sclapa_cli.formats.summary import to_json
     from sclapa_cli.pipeline.steps import evaluate as step
     from sclapa_cli.report.score_text import evaluation_text
 

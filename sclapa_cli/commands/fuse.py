@@ -5,7 +5,7 @@ from typer import Argument
 
 from sclapa_cli.commands import terminal
 from sclapa_cli.commands.arguments import OutputFile
-from sclapa_cli.formats.output import refuse_foreign_file
+from sclapa_cli.formats.ownership import refuse_foreign_file
 from sclapa_cli.options import MatrixOptions, Preset, Runtime
 from sclapa_cli.similarity.options import FusionOptions
 

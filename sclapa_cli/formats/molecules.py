@@ -23,7 +23,8 @@ import pandas as pd
 
 from sclapa_cli.errors import DataError
 from sclapa_cli.formats.bam_records import INTRON, READ
-from sclapa_cli.formats.output import atomic, read_json, write_json
+from sclapa_cli.formats.output import atomic
+from sclapa_cli.formats.summary import read_json, write_json
 
 FORMAT_VERSION = 1
 COHORT_FILE = "cohort.json"

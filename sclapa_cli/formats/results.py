@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sclapa_cli.errors import DataError
-from sclapa_cli.formats.output import read_json, sidecar
+from sclapa_cli.formats.summary import read_json, sidecar
 
 _SUMMARY = "summary.json"
 

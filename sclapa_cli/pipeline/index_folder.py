@@ -9,7 +9,8 @@ from sclapa_cli.errors import DataError, UsageError
 from sclapa_cli.formats import star
 from sclapa_cli.formats.annotation import read_annotation
 from sclapa_cli.formats.genome import open_genome
-from sclapa_cli.formats.output import atomic, digest, read_json, write_json
+from sclapa_cli.formats.output import atomic, digest
+from sclapa_cli.formats.summary import read_json, write_json
 from sclapa_cli.reads.star_index import build_index
 
 logger = logging.getLogger(__name__)

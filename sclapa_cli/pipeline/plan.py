@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sclapa_cli.formats.molecules import COHORT_FILE
-from sclapa_cli.formats.output import parameters, sidecar
 from sclapa_cli.formats.samples import Sample
+from sclapa_cli.formats.summary import parameters, sidecar
 from sclapa_cli.pipeline.resume import Step
 from sclapa_cli.pipeline.scan import STORE
 from sclapa_cli.pipeline.settings import Settings

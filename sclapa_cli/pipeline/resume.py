@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import sclapa_cli
-from sclapa_cli.formats.output import check_free, output_folder, read_json, to_json, write_json
+from sclapa_cli.formats.ownership import check_free, output_folder
+from sclapa_cli.formats.summary import read_json, to_json, write_json
 
 _STATE = ".sclapa-steps.json"
 

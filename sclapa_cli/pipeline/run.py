@@ -8,8 +8,8 @@ from sclapa_cli.errors import UsageError
 from sclapa_cli.formats.barcodes import read_barcodes
 from sclapa_cli.formats.labels import read_labels
 from sclapa_cli.formats.matrix import read_matrix
-from sclapa_cli.formats.output import read_json
 from sclapa_cli.formats.samples import Sample, read_sample_sheet, samples_from_bams
+from sclapa_cli.formats.summary import read_json
 from sclapa_cli.pipeline import resume
 from sclapa_cli.pipeline.plan import Plan
 from sclapa_cli.pipeline.settings import Inputs, Settings

@@ -11,8 +11,9 @@ from sclapa_cli.errors import DataError, UsageError, blame
 from sclapa_cli.formats import bam, molecules
 from sclapa_cli.formats.barcodes import read_barcodes
 from sclapa_cli.formats.molecules import Member, Store
-from sclapa_cli.formats.output import digest, provenance
+from sclapa_cli.formats.output import digest
 from sclapa_cli.formats.samples import Sample
+from sclapa_cli.formats.summary import provenance
 from sclapa_cli.pipeline.stores import Input, Job, Workers, build_stores
 from sclapa_cli.reads.cells import check_overlap
 from sclapa_cli.reads.cohort import Cohort

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sclapa_cli.formats.output import provenance, read_json, write_json
+from sclapa_cli.formats.summary import provenance, read_json, write_json
 from sclapa_cli.pipeline.settings import Settings
 
 SUMMARY = "summary.json"

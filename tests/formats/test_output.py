@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from sclapa_cli.errors import DataError
-from sclapa_cli.formats.output import atomic, output_folder, to_json
+from sclapa_cli.formats.output import atomic
+from sclapa_cli.formats.ownership import output_folder
+from sclapa_cli.formats.summary import to_json
 
 
 def write(folder, command="markers", text="ours"):

@@ -11,11 +11,8 @@ import numpy as np
 
 from sclapa_cli.errors import DataError
 from sclapa_cli.formats import star
-from sclapa_cli.formats.output import (
-    output_folder,
-    provenance,
-    write_json,
-)
+from sclapa_cli.formats.ownership import output_folder
+from sclapa_cli.formats.summary import provenance, write_json
 from sclapa_cli.options import Runtime
 from sclapa_cli.pipeline.index_folder import check_index, ready_index
 from sclapa_cli.reads.align_options import AlignOptions, Geometry, parse_geometry

@@ -5,8 +5,9 @@ from typing import Any
 
 from sclapa_cli.formats.annotation import read_annotation
 from sclapa_cli.formats.contigs import match_contigs
-from sclapa_cli.formats.output import provenance, refuse_to_overwrite, sidecar, write_json
+from sclapa_cli.formats.ownership import refuse_to_overwrite
 from sclapa_cli.formats.sites import FORMAT_VERSION, read_sites, write_sites
+from sclapa_cli.formats.summary import provenance, sidecar, write_json
 from sclapa_cli.sites.annotation import annotate_sites
 from sclapa_cli.sites.annotation_options import AnnotateOptions
 from sclapa_cli.sites.regions import REGIONS

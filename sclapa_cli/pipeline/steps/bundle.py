@@ -10,7 +10,8 @@ from sclapa_cli import progress
 from sclapa_cli.formats.bundle import Embedding, write_bundle
 from sclapa_cli.formats.cells import match_cells
 from sclapa_cli.formats.fused import read_fused
-from sclapa_cli.formats.output import digest, provenance
+from sclapa_cli.formats.output import digest
+from sclapa_cli.formats.summary import provenance
 from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.pipeline.labelled import read_labelled_layers
 from sclapa_cli.report.layout import layout_graph

@@ -10,9 +10,10 @@ from sclapa_cli.errors import DataError, blame
 from sclapa_cli.formats.annotation import read_annotation
 from sclapa_cli.formats.bam import read_header
 from sclapa_cli.formats.genome import Genome, open_genome
-from sclapa_cli.formats.output import output_folder, provenance, remove_earlier, write_json
+from sclapa_cli.formats.ownership import output_folder, remove_earlier
 from sclapa_cli.formats.samples import Sample
 from sclapa_cli.formats.sites import FORMAT_VERSION, write_sites, write_sites_bed
+from sclapa_cli.formats.summary import provenance, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import Preset, Runtime
 from sclapa_cli.pipeline.executor_options import ExecutorOptions

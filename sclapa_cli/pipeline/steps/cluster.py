@@ -19,7 +19,8 @@ from sclapa_cli.errors import blame
 from sclapa_cli.evaluation.indices import external_indices
 from sclapa_cli.evaluation.split_genes import split_genes
 from sclapa_cli.formats.fused import Fused, read_fused
-from sclapa_cli.formats.output import provenance, refuse_to_overwrite, sidecar, write_json
+from sclapa_cli.formats.ownership import refuse_to_overwrite
+from sclapa_cli.formats.summary import provenance, sidecar, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import Runtime
 from sclapa_cli.similarity.geometry import Space

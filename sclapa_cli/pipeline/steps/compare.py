@@ -15,7 +15,8 @@ from sclapa_cli.evaluation.options import CompareOptions
 from sclapa_cli.formats.cells import match_cells
 from sclapa_cli.formats.labels import read_labels
 from sclapa_cli.formats.matrix import read_layers
-from sclapa_cli.formats.output import output_folder, provenance, write_json
+from sclapa_cli.formats.ownership import output_folder
+from sclapa_cli.formats.summary import provenance, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.pipeline.steps.distance import empty_cells

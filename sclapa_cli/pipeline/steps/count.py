@@ -14,9 +14,10 @@ from sclapa_cli.errors import DataError, blame
 from sclapa_cli.formats.annotation import Annotation, read_annotation
 from sclapa_cli.formats.matrix import write_h5ad
 from sclapa_cli.formats.molecules import remove_cohort
-from sclapa_cli.formats.output import output_folder, provenance, write_json
+from sclapa_cli.formats.ownership import output_folder
 from sclapa_cli.formats.samples import Sample
 from sclapa_cli.formats.sites import read_sites
+from sclapa_cli.formats.summary import provenance, write_json
 from sclapa_cli.formats.tables import read_own_table
 from sclapa_cli.options import Runtime
 from sclapa_cli.pipeline.executor_options import ExecutorOptions

@@ -11,7 +11,8 @@ from sclapa_cli import progress
 from sclapa_cli.errors import DataError, UsageError, blame
 from sclapa_cli.formats.distances import Distances, is_distance_file, write_distances
 from sclapa_cli.formats.matrix import holds_counts, read_matrix
-from sclapa_cli.formats.output import provenance, refuse_to_overwrite, sidecar, write_json
+from sclapa_cli.formats.ownership import refuse_to_overwrite
+from sclapa_cli.formats.summary import provenance, sidecar, write_json
 from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.similarity.embedding import embed
 from sclapa_cli.similarity.metrics.distances import (

@@ -13,7 +13,8 @@ from sclapa_cli.errors import DataError, blame
 from sclapa_cli.evaluation.indices import contingency, external_indices, ranked
 from sclapa_cli.formats.cells import match_cells
 from sclapa_cli.formats.labels import read_labels
-from sclapa_cli.formats.output import output_folder, provenance, write_json
+from sclapa_cli.formats.ownership import output_folder
+from sclapa_cli.formats.summary import provenance, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import Runtime
 

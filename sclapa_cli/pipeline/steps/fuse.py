@@ -13,7 +13,8 @@ from sclapa_cli import progress
 from sclapa_cli.errors import DataError, UsageError, blame
 from sclapa_cli.formats.fused import JOINT, write_fused
 from sclapa_cli.formats.matrix import read_layers
-from sclapa_cli.formats.output import provenance, refuse_to_overwrite, sidecar, write_json
+from sclapa_cli.formats.ownership import refuse_to_overwrite
+from sclapa_cli.formats.summary import provenance, sidecar, write_json
 from sclapa_cli.options import MatrixOptions, Preset, Runtime
 from sclapa_cli.similarity import usage
 from sclapa_cli.similarity.filtering import failing_cells

@@ -19,7 +19,9 @@ from sclapa_cli.formats.markers import (
     table_names,
     write_marker_tables,
 )
-from sclapa_cli.formats.output import digest, output_folder, provenance, write_json
+from sclapa_cli.formats.output import digest
+from sclapa_cli.formats.ownership import output_folder
+from sclapa_cli.formats.summary import provenance, write_json
 from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.pipeline.labelled import read_labelled_layers
 from sclapa_cli.similarity.paper_recipe import holds_sites

@@ -7,7 +7,7 @@ import pandas as pd
 from sclapa_cli.errors import DataError, blame
 from sclapa_cli.formats.cells import match_cells
 from sclapa_cli.formats.metadata import CELL_COLUMNS
-from sclapa_cli.formats.output import refuse_to_overwrite
+from sclapa_cli.formats.ownership import refuse_to_overwrite
 from sclapa_cli.options import Runtime
 from sclapa_cli.pipeline.results import FolderResults
 from sclapa_cli.report.figures.cells import Panel, level_umap, umaps

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from sclapa_cli.errors import DataError
-from sclapa_cli.formats.output import atomic, output_folder
+from sclapa_cli.formats.output import atomic
+from sclapa_cli.formats.ownership import output_folder
 from sclapa_cli.options import Runtime
 from sclapa_cli.pipeline.results import FolderResults
 from sclapa_cli.report.page import build_sections, render

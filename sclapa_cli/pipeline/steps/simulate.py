@@ -12,7 +12,9 @@ import pysam
 
 from sclapa_cli import progress
 from sclapa_cli.formats import simulated
-from sclapa_cli.formats.output import atomic, output_folder, provenance, write_json
+from sclapa_cli.formats.output import atomic
+from sclapa_cli.formats.ownership import output_folder
+from sclapa_cli.formats.summary import provenance, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import Runtime
 from sclapa_cli.parallel import chunks, thread_map
