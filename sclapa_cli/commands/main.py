@@ -129,6 +129,7 @@ def _unwind_on_signals() -> None:
 def main() -> None:
     parallel.prepare_process()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # for non-UTF-8 locales
     _unwind_on_signals()
     try:
         code = execute(sys.argv[1:])

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -37,6 +38,12 @@ def test_errors_take_one_line(sclapa, tmp_path, arguments, code, message):
     assert message in stderr
     assert stderr.count("\n") == 1
     assert not (tmp_path / "out").exists()
+
+
+def test_help_prints_in_a_locale_without_its_symbols():
+    command = [sys.executable, "-m", "sclapa_cli", "cocluster", "--help"]
+    ascii_only = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert b"--source" in subprocess.run(command, capture_output=True, env=ascii_only).stdout
 
 
 def test_threads_follow_the_batch_job(monkeypatch):
