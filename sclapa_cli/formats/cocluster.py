@@ -9,10 +9,11 @@ import pandas as pd
 
 from sclapa_cli.errors import DataError
 from sclapa_cli.formats.output import atomic
+from sclapa_cli.formats.summary import SUMMARY
 from sclapa_cli.formats.tables import read_own_table, write_table
 
 FORMAT_VERSION = 1
-SUMMARY, HEATMAPS, CONVERGENCE = "summary.json", "heatmaps.png", "convergence.png"
+HEATMAPS, CONVERGENCE = "heatmaps.png", "convergence.png"
 _LABELS = {"source": "source_labels.tsv", "target": "target_labels.tsv"}
 _MATCHES, _FEATURES = "matches.tsv", "feature_clusters.tsv"
 _GENE_LISTS, _PICTURES = "gene_lists", "pseudocells.npz"

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sclapa_cli.errors import DataError
-from sclapa_cli.formats.summary import read_json, sidecar
-
-_SUMMARY = "summary.json"
+from sclapa_cli.formats.summary import SUMMARY, read_json, sidecar
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +37,7 @@ def find_steps(folder: Path) -> dict[str, StepOutput]:
     """
     if not folder.is_dir():
         raise DataError("it is not a folder", "Give the folder that -o named", folder)
-    patterns = (
-        f"{below}{name}" for below in ("", "[!.]*/") for name in (_SUMMARY, f"*.{_SUMMARY}")
-    )
+    patterns = (f"{below}{name}" for below in ("", "[!.]*/") for name in (SUMMARY, f"*.{SUMMARY}"))
     paths = (path for pattern in patterns for path in folder.glob(pattern))
     steps = _read(sorted(paths, key=lambda path: (path.stat().st_mtime_ns, path)))
     runs = [step for step in steps if step.summary["command"] == "run"]

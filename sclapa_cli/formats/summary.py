@@ -9,6 +9,8 @@ from sclapa_cli import __version__
 from sclapa_cli.errors import DataError
 from sclapa_cli.formats.output import atomic
 
+SUMMARY = "summary.json"
+
 # These change how fast a result comes, never the result.
 _UNRECORDED = {"threads", "memory", "scheduler", "cluster"}
 

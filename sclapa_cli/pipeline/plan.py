@@ -8,7 +8,7 @@ from typing import Any
 
 from sclapa_cli.formats.molecules import COHORT_FILE
 from sclapa_cli.formats.samples import Sample
-from sclapa_cli.formats.summary import parameters, sidecar
+from sclapa_cli.formats.summary import SUMMARY, parameters, sidecar
 from sclapa_cli.pipeline.resume import Step
 from sclapa_cli.pipeline.scan import STORE
 from sclapa_cli.pipeline.settings import Settings
@@ -23,7 +23,7 @@ from sclapa_cli.pipeline.steps.evaluate import evaluate
 from sclapa_cli.pipeline.steps.fuse import fuse
 from sclapa_cli.pipeline.steps.markers import markers
 from sclapa_cli.pipeline.steps.report import report
-from sclapa_cli.pipeline.summary import SUMMARY, summarise
+from sclapa_cli.pipeline.summary import summarise
 from sclapa_cli.pipeline.tracks import track_names
 
 

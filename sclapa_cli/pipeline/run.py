@@ -9,14 +9,13 @@ from sclapa_cli.formats.barcodes import read_barcodes
 from sclapa_cli.formats.labels import read_labels
 from sclapa_cli.formats.matrix import read_matrix
 from sclapa_cli.formats.samples import Sample, read_sample_sheet, samples_from_bams
-from sclapa_cli.formats.summary import read_json
+from sclapa_cli.formats.summary import SUMMARY, read_json
 from sclapa_cli.pipeline import resume
 from sclapa_cli.pipeline.plan import Plan
 from sclapa_cli.pipeline.settings import Inputs, Settings
 from sclapa_cli.pipeline.steps.align import check_alignment
 from sclapa_cli.pipeline.steps.cocluster import check_reference
 from sclapa_cli.pipeline.steps.markers import check_marker_options
-from sclapa_cli.pipeline.summary import SUMMARY
 
 
 def run(settings: Settings, folder: Path) -> dict[str, Any]:

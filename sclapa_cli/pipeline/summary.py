@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from sclapa_cli.formats.summary import provenance, read_json, write_json
+from sclapa_cli.formats.summary import SUMMARY, provenance, read_json, write_json
 from sclapa_cli.pipeline.settings import Settings
-
-SUMMARY = "summary.json"
 
 _HEADLINES = {
     "count": ("reads", "molecules", "sites", "genes"),

@@ -12,7 +12,7 @@ import numpy as np
 from sclapa_cli.errors import DataError
 from sclapa_cli.formats import star
 from sclapa_cli.formats.ownership import output_folder
-from sclapa_cli.formats.summary import provenance, write_json
+from sclapa_cli.formats.summary import SUMMARY, provenance, write_json
 from sclapa_cli.options import Runtime
 from sclapa_cli.pipeline.index_folder import check_index, ready_index
 from sclapa_cli.reads.align_options import AlignOptions, Geometry, parse_geometry
@@ -57,7 +57,7 @@ def align(
     )
     settings = solo_settings(geometry, first_reads(fastqs[0][1]).typical_length)
     command = " ".join(["STAR", *arguments(settings)])
-    names = [BAM, f"{BAM}.bai", f"{BAM}.csi", "summary.json", _SCRATCH]
+    names = [BAM, f"{BAM}.bai", f"{BAM}.csi", SUMMARY, _SCRATCH]
     with output_folder(output, "align", names + ([] if options.index or own_index else [_INDEX])):
         reads, whitelist = _scan(fastqs, geometry, options.whitelist)
         with _scratch(output / _SCRATCH) as folder:
@@ -91,7 +91,7 @@ def align(
                 "barcodes": len(whitelist),
             },
         }
-        write_json(output / "summary.json", summary)
+        write_json(output / SUMMARY, summary)
     return summary
 
 

@@ -13,7 +13,7 @@ from sclapa_cli.formats.genome import Genome, open_genome
 from sclapa_cli.formats.ownership import output_folder, remove_earlier
 from sclapa_cli.formats.samples import Sample
 from sclapa_cli.formats.sites import FORMAT_VERSION, write_sites, write_sites_bed
-from sclapa_cli.formats.summary import provenance, write_json
+from sclapa_cli.formats.summary import SUMMARY, provenance, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import Preset, Runtime
 from sclapa_cli.pipeline.executor_options import ExecutorOptions
@@ -26,7 +26,7 @@ from sclapa_cli.sites.calling import Calls, call_sites
 from sclapa_cli.sites.options import CallOptions
 from sclapa_cli.sites.summary import composition, distances
 
-SITES, BED, REJECTED, SUMMARY = "sites.tsv", "sites.bed", "rejected.tsv", "summary.json"
+SITES, BED, REJECTED = "sites.tsv", "sites.bed", "rejected.tsv"
 INTRONS = "introns.tsv"  # the annotation's, so that `count` follows them even without it
 RESULTS = (SITES, BED, REJECTED, INTRONS, SUMMARY)
 

@@ -13,7 +13,7 @@ from sclapa_cli.cocluster.results import describe
 from sclapa_cli.errors import UsageError
 from sclapa_cli.formats import cocluster as layout
 from sclapa_cli.formats.ownership import output_folder
-from sclapa_cli.formats.summary import provenance, write_json
+from sclapa_cli.formats.summary import SUMMARY, provenance, write_json
 from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.pipeline.steps.cocluster_inputs import prepare_study, read_files
 from sclapa_cli.report import cocluster_plots
@@ -64,7 +64,7 @@ def cocluster(
             "objective": model.fit.history,
             "search": model.search,
         }
-        write_json(output / layout.SUMMARY, summary)
+        write_json(output / SUMMARY, summary)
     return summary
 
 

@@ -16,7 +16,7 @@ from sclapa_cli.formats.cells import match_cells
 from sclapa_cli.formats.labels import read_labels
 from sclapa_cli.formats.matrix import read_layers
 from sclapa_cli.formats.ownership import output_folder
-from sclapa_cli.formats.summary import provenance, write_json
+from sclapa_cli.formats.summary import SUMMARY, provenance, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.pipeline.steps.distance import empty_cells
@@ -24,7 +24,7 @@ from sclapa_cli.report.compare_chart import compare_chart
 from sclapa_cli.report.style import save_figure
 from sclapa_cli.similarity.usage import pdui_layer
 
-OUTPUTS = ("comparison.tsv", "comparison.png", "comparison.pdf", "clusterings.tsv", "summary.json")
+OUTPUTS = ("comparison.tsv", "comparison.png", "comparison.pdf", "clusterings.tsv", SUMMARY)
 LEAST_CELLS = 3
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def compare(
             "results": table.to_dict("records"),
         }
         _write(output, comparison, table, cells)
-        write_json(output / "summary.json", summary)
+        write_json(output / SUMMARY, summary)
     return summary
 
 

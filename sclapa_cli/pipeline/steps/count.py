@@ -17,13 +17,13 @@ from sclapa_cli.formats.molecules import remove_cohort
 from sclapa_cli.formats.ownership import output_folder
 from sclapa_cli.formats.samples import Sample
 from sclapa_cli.formats.sites import read_sites
-from sclapa_cli.formats.summary import provenance, write_json
+from sclapa_cli.formats.summary import SUMMARY, provenance, write_json
 from sclapa_cli.formats.tables import read_own_table
 from sclapa_cli.options import Runtime
 from sclapa_cli.pipeline.executor_options import ExecutorOptions
 from sclapa_cli.pipeline.executors import open_executor
 from sclapa_cli.pipeline.scan import STORE, open_cohort, scan
-from sclapa_cli.pipeline.steps.call_pa import INTRONS, REJECTED, SUMMARY, read_contigs
+from sclapa_cli.pipeline.steps.call_pa import INTRONS, REJECTED, read_contigs
 from sclapa_cli.reads.cohort import Cohort
 from sclapa_cli.reads.options import ReadOptions
 from sclapa_cli.sites.annotation import annotate_sites

@@ -14,11 +14,11 @@ from sclapa_cli.evaluation.indices import contingency, external_indices, ranked
 from sclapa_cli.formats.cells import match_cells
 from sclapa_cli.formats.labels import read_labels
 from sclapa_cli.formats.ownership import output_folder
-from sclapa_cli.formats.summary import provenance, write_json
+from sclapa_cli.formats.summary import SUMMARY, provenance, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import Runtime
 
-OUTPUTS = ("indices.tsv", "contingency.tsv", "summary.json")
+OUTPUTS = ("indices.tsv", "contingency.tsv", SUMMARY)
 LARGEST_TABLE = 1_000_000  # clusters × classes; beyond it the labels are probably cell names
 
 log = logging.getLogger(__name__)
@@ -140,4 +140,4 @@ def _write(folder: Path, table: pd.DataFrame, best: pd.DataFrame | None, summary
     else:
         best = best.rename(columns={"cluster": "cluster (class)"})
         write_table(best.reset_index(), folder / "contingency.tsv")
-    write_json(folder / "summary.json", summary)
+    write_json(folder / SUMMARY, summary)

@@ -21,7 +21,7 @@ from sclapa_cli.formats.markers import (
 )
 from sclapa_cli.formats.output import digest
 from sclapa_cli.formats.ownership import output_folder
-from sclapa_cli.formats.summary import provenance, write_json
+from sclapa_cli.formats.summary import SUMMARY, provenance, write_json
 from sclapa_cli.options import MatrixOptions, Runtime
 from sclapa_cli.pipeline.labelled import read_labelled_layers
 from sclapa_cli.similarity.paper_recipe import holds_sites
@@ -47,7 +47,7 @@ def markers(
 ) -> dict[str, Any]:
     """Test each cluster, and also the conditions within clusters when there are exactly two."""
     check_marker_options(options)
-    names = [*table_names(), *table_names(CONDITION_PREFIX), "summary.json"]
+    names = [*table_names(), *table_names(CONDITION_PREFIX), SUMMARY]
     with output_folder(output, "markers", names):
         cells, genes, site_counts = read_labelled_layers(ge, pa, labels, matrix, sites)
         with blame(labels):
@@ -81,7 +81,7 @@ def markers(
             **{f"{key}comparisons": _tally(plans[key], found[key]) for key in plans},
             "notes": _notes(cells, layers, plans, options),
         }
-        write_json(output / "summary.json", summary)
+        write_json(output / SUMMARY, summary)
     for note in summary["notes"]:
         log.warning("%s", note)
     return summary

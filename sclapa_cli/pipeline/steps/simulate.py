@@ -14,7 +14,7 @@ from sclapa_cli import progress
 from sclapa_cli.formats import simulated
 from sclapa_cli.formats.output import atomic
 from sclapa_cli.formats.ownership import output_folder
-from sclapa_cli.formats.summary import provenance, write_json
+from sclapa_cli.formats.summary import SUMMARY, provenance, write_json
 from sclapa_cli.formats.tables import write_table
 from sclapa_cli.options import Runtime
 from sclapa_cli.parallel import chunks, thread_map
@@ -45,7 +45,7 @@ class _Batch:
 def simulate(output: Path, options: SimulationOptions, runtime: Runtime) -> dict[str, Any]:
     """Write the genome, annotation, reads, barcodes and truth tables into `output`."""
     read_files = [BAM, *FASTQS] if options.write_fastq else [BAM]
-    names = [*read_files, f"{BAM}.bai", GENOME, GTF, BARCODES, TRUTH, "summary.json"]
+    names = [*read_files, f"{BAM}.bai", GENOME, GTF, BARCODES, TRUTH, SUMMARY]
     with output_folder(output, "simulate", names):
         library = _draw_library(options, runtime.seed)
         with atomic(output / GENOME) as temporary:
@@ -69,7 +69,7 @@ def simulate(output: Path, options: SimulationOptions, runtime: Runtime) -> dict
             "decoys": len(truth["decoys"]),
             "molecules_in_cells": int(source_umis.sum()),
         }
-        write_json(output / "summary.json", summary)
+        write_json(output / SUMMARY, summary)
     return summary
 
 
